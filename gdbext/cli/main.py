@@ -1,0 +1,70 @@
+"""The `gdbext` program: finds the command, runs it, and turns errors into one line and an exit code."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from gdbext import __version__
+from gdbext.cli.console import Console, StreamConsole
+from gdbext.cli.failure import EXIT_ERROR, one_line
+from gdbext.cli.parser import HelpShown, Parser
+from gdbext.errors import UsageError
+
+__all__ = ["main"]
+
+# `gdbext.cli.NAME` has a docstring for `--help`, `add_arguments(parser)` and `run(args, console) -> exit code`.
+COMMANDS = {
+    "explain": "explain the crash in a core dump, without gdb",
+    "decode": "say what instructions need",
+    "install": "load gdbext in every gdb session",
+    "uninstall": "undo install",
+    "doctor": "check that gdbext works in your gdb",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        return _dispatch(list(sys.argv[1:] if argv is None else argv), StreamConsole())
+    except HelpShown:
+        return 0
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        # Python flushes stdout once more at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except Exception as error:
+        StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
+        return EXIT_ERROR
+
+
+def _dispatch(argv: list[str], console: Console) -> int:
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        console.write(_overview())
+        return 0 if argv else EXIT_ERROR
+    name, *arguments = argv
+    if name == "--version":
+        console.write(f"gdbext {__version__}\n")
+        return 0
+    if name == "--serve-gdb":
+        from gdbext.cli.engine import serve
+
+        return serve(arguments)
+    if name not in COMMANDS:
+        raise UsageError(f"there is no command '{name}'", f"The commands are {', '.join(COMMANDS)}.")
+    command = import_module(f"gdbext.cli.{name}")
+    parser = Parser(f"gdbext {name}", command.__doc__, console)
+    command.add_arguments(parser)
+    status: int = command.run(parser.parse_args(arguments), console)
+    return status
+
+
+def _overview() -> str:
+    commands = "".join(f"  {name:<10} {summary}\n" for name, summary in COMMANDS.items())
+    return (
+        'usage: gdbext COMMAND [ARGUMENT...]\n\nExplains "Illegal instruction" crashes.\n\n'
+        f"{commands}\n"
+        "`gdbext COMMAND --help` has the details. In gdb, after `gdbext install`: explain-sigill, vector-usage.\n"
+    )

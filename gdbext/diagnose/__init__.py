@@ -1,0 +1,1 @@
+"""Evidence to verdict and advice. No printing, no gdb."""

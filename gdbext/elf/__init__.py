@@ -1,0 +1,1 @@
+"""ELF files and cores: segments, notes, symbols and function bounds."""

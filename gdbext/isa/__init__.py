@@ -1,0 +1,23 @@
+"""Bytes to instructions, their extensions and their registers. One module an architecture."""
+
+from functools import cache
+from importlib import import_module
+
+from gdbext.errors import UsageError
+from gdbext.isa.instruction import Architecture
+
+__all__ = ["ARCHITECTURES", "architecture"]
+
+# Each module has `load(name) -> Architecture`, and is imported on first use because decoders are slow to import.
+ARCHITECTURES = {
+    "x86_64": "gdbext.isa.x86",
+    "i386": "gdbext.isa.x86",
+}
+
+
+@cache
+def architecture(name: str) -> Architecture:
+    if name not in ARCHITECTURES:
+        raise UsageError(f"gdbext cannot decode {name} code", f"It supports {', '.join(ARCHITECTURES)}.")
+    loaded: Architecture = import_module(ARCHITECTURES[name]).load(name)
+    return loaded

@@ -1,0 +1,84 @@
+"""One decoded instruction, and the interface behind which each architecture decodes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import Literal, Protocol
+
+__all__ = ["Architecture", "Flow", "Instruction", "Kind", "Syntax"]
+
+Syntax = Literal["att", "intel"]
+
+
+class Kind(Enum):
+    ORDINARY = "ordinary"
+    TRAP = "trap"
+    """Defined to raise SIGILL: `ud2`, `ud1`, `udf`."""
+    PRIVILEGED = "privileged"
+    """Raises SIGILL, not SIGSEGV, outside the kernel or a hypervisor: `vmxon`, `clac`, `monitor`, `rsm`."""
+    GUESSED = "guessed"
+    """No decoder knows the bytes, but they have the shape of a newer extension, which `needs` names."""
+    INVALID = "invalid"
+    """No decoder knows the bytes, and no newer extension is known to have their shape."""
+    TRUNCATED = "truncated"
+    """The bytes end before the instruction does."""
+
+
+class Flow(Enum):
+    """Where control goes afterwards."""
+
+    NEXT = "next"
+    CALL = "call"
+    JUMP = "jump"
+    BRANCH = "branch"
+    RETURN = "return"
+    SYSCALL = "syscall"
+    STOP = "stop"
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    address: int | None
+    data: bytes
+    """The instruction's own bytes. Where its length is not known, those that were offered, up to the longest."""
+    text: str | None
+    mnemonic: str | None = None
+    """The vendor's name, in lower case and without prefixes, whatever the syntax of `text`."""
+    kind: Kind = Kind.ORDINARY
+    needs: frozenset[str] = frozenset()
+    """Linux's names of the flags that the vendor's manual lists for this encoding, without the baseline."""
+    alternatives: tuple[frozenset[str], ...] = ()
+    """Other sets of flags that would do as well."""
+    exact: bool = True
+    """Whether `needs` comes from a complete table of encodings, not from rules of thumb."""
+    runs_as: str | None = None
+    """What a CPU without the extension runs in its place, where it does not fault: `nop`, `bsr`."""
+    remark: str | None = None
+    """A clause that a reader should know: why the encoding is invalid, or what a guess rests on."""
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    """Vector, mask and tile registers, implicit ones too, each named at the width that the instruction uses."""
+    flow: Flow = Flow.NEXT
+    target: int | None = None
+    """The destination of a direct call or jump."""
+    slot: int | None = None
+    """The address from which an indirect call or jump loads its destination, where the instruction fixes it."""
+
+    @property
+    def decoded(self) -> bool:
+        return self.kind not in (Kind.GUESSED, Kind.INVALID, Kind.TRUNCATED)
+
+
+class Architecture(Protocol):
+    name: str
+    """As `--arch` and the reports spell it."""
+    longest_instruction: int
+
+    def decode(self, data: bytes, address: int | None = None, syntax: Syntax = "att") -> Instruction:
+        """The instruction at the start of `data`. Never raises, whatever the bytes."""
+
+    def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
+        """Each instruction of `data` in turn. Their bytes tile it: an invalid one takes the smallest step."""
+
+    def register_bits(self, register: str) -> int | None:
+        """The width of a data register in `reads` or `writes`; None for a mask or tile register."""
