@@ -1,0 +1,31 @@
+"""From iced-x86's instruction codes to what they need: the table for counting extensions without formatting."""
+
+from functools import cache
+from types import ModuleType
+
+import iced_x86
+from iced_x86 import CpuidFeature, DecoderOptions, Mnemonic
+
+from gdbext.isa.x86.flags import linux_flags
+from gdbext.isa.x86.forms import Form, describe
+
+__all__ = ["DECODER_OPTIONS", "code_form", "constant_names"]
+
+# Without it iced takes MPX for the NOPs whose encodings it has.
+DECODER_OPTIONS = DecoderOptions.MPX
+
+
+@cache
+def constant_names(enumeration: ModuleType) -> dict[int, str]:
+    """The names of one of iced's enumerations, which are modules of integers."""
+    return {value: name for name, value in vars(enumeration).items() if type(value) is int}
+
+
+@cache
+def code_form(code: int, bitness: int) -> Form:
+    """The form for a value of `iced_x86.Instruction.code` other than INVALID."""
+    instruction = iced_x86.Instruction()
+    instruction.code = code  # type: ignore[assignment]
+    features = [constant_names(CpuidFeature)[feature] for feature in instruction.cpuid_features()]  # type: ignore[index]
+    mnemonic = constant_names(Mnemonic)[instruction.mnemonic].lower()  # type: ignore[index]
+    return describe("nop" if mnemonic == "reservednop" else mnemonic, linux_flags(features, bitness), bitness)
