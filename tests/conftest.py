@@ -1,0 +1,43 @@
+"""Fixtures and markers for every test. The plain helpers are in tests/support/."""
+
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import crash  # noqa: E402
+from tests.support.architectures import ARCHITECTURES  # noqa: E402
+from tests.support.build import Builder  # noqa: E402
+
+
+def pytest_configure():
+    # A developer's own settings must not change what the tests see.
+    for name in ("GDBEXT_PYTHON", "GDBEXT_DEBUG", "NO_COLOR"):
+        os.environ.pop(name, None)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("native_x86") and not ARCHITECTURES["x86_64"].native:
+        pytest.skip("runs x86 code without an emulator")
+
+
+@pytest.fixture(scope="session")
+def build(tmp_path_factory):
+    return Builder(tmp_path_factory.mktemp("build"))
+
+
+@pytest.fixture(scope="session")
+def example_core(build, tmp_path_factory):
+    """qemu's core of the example on a Broadwell, which has no AVX-512. Shared: do not change it."""
+    return crash.under_qemu(build.example(), tmp_path_factory.mktemp("example"), cpu="Broadwell")
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty home folder in place of the user's."""
+    path = tmp_path / "home"
+    path.mkdir()
+    monkeypatch.setenv("HOME", str(path))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    return path

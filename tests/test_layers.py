@@ -1,0 +1,67 @@
+"""Imports point down the layer table only, and the part inside gdb needs nothing but an old Python."""
+
+import ast
+import sys
+from importlib.util import resolve_name
+
+import pytest
+
+from tests.support.paths import PACKAGE
+
+INSIDE_GDB = ("load", "ingdb")
+# A place may import those after it.
+ENGINE = ("__main__", "cli", "api", "render", "diagnose", "scan", "evidence", "cpu", "cuda", "isa", "elf", "errors")
+PACKAGE_ROOT = "__init__"
+ORDER = (*ENGINE, PACKAGE_ROOT)
+
+SOURCES = sorted(PACKAGE.rglob("*.py"))
+
+
+def place_of(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def sources_in(places):
+    chosen = [path for path in SOURCES if place_of(path) in places]
+    return pytest.mark.parametrize("path", chosen, ids=lambda path: str(path.relative_to(PACKAGE)))
+
+
+def imports_of(path):
+    """Absolute dotted names, of imports inside functions too."""
+    package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def places_imported_by(path):
+    for name in imports_of(path):
+        top, place, *_ = [*name.split("."), PACKAGE_ROOT]
+        if top == "gdbext":
+            yield place if place in ORDER + INSIDE_GDB else PACKAGE_ROOT
+
+
+def test_every_part_of_the_package_has_a_layer():
+    assert {place_of(path) for path in SOURCES} <= {*ORDER, *INSIDE_GDB}
+
+
+@sources_in(ORDER)
+def test_the_engine_imports_downwards_only_and_never_gdb(path):
+    assert set(places_imported_by(path)) <= set(ORDER[ORDER.index(place_of(path)) :])
+    assert "gdb" not in {name.partition(".")[0] for name in imports_of(path)}
+
+
+@sources_in(INSIDE_GDB)
+def test_code_inside_gdb_imports_only_gdb_itself_and_the_standard_library(path):
+    newer_than_3_6 = {"__future__", "contextvars", "dataclasses", "graphlib", "tomllib", "zoneinfo"}
+    allowed = {"gdb", "gdbext", *sys.stdlib_module_names} - newer_than_3_6
+    assert {name.partition(".")[0] for name in imports_of(path)} <= allowed
+    assert set(places_imported_by(path)) <= {"ingdb"}
+
+
+@sources_in(INSIDE_GDB)
+def test_code_inside_gdb_is_python_3_6(path):
+    assert ast.parse(path.read_text(), feature_version=(3, 6)).body
