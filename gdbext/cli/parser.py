@@ -27,3 +27,6 @@ class Parser(argparse.ArgumentParser):
     def print_help(self, file: Any = None) -> NoReturn:
         self._console.write(self.format_help())
         raise HelpShown
+
+    def flags(self) -> list[str]:
+        return [flag for action in self._actions for flag in action.option_strings]

@@ -1,0 +1,94 @@
+"""The engine as gdb starts it: one command, over the channel."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from gdbext.cli.failure import EXIT_ERROR, one_line
+from gdbext.cli.parser import HelpShown, Parser
+from gdbext.errors import SetupError, UsageError
+from gdbext.evidence.channel import PROTOCOL, Channel
+
+__all__ = ["serve"]
+
+# Each module has a docstring, `add_arguments(parser)` and `run(args, console, session) -> status`.
+_COMMANDS = {
+    "explain-sigill": "gdbext.cli.explain_sigill",
+    "vector-usage": "gdbext.cli.vector_usage",
+}
+
+
+class _GdbConsole:
+    def __init__(self, channel: Channel, hello: dict[str, Any]) -> None:
+        self._channel = channel
+        self.colour = bool(hello["terminal"] and hello["style"] and not os.environ.get("NO_COLOR"))
+        self.width = int(hello["width"])
+
+    def write(self, text: str) -> None:
+        self._channel.send(print=text)
+
+
+def serve(descriptors: Sequence[str]) -> int:
+    channel = Channel(*map(int, descriptors))
+    try:
+        status, result = _handle(channel, channel.receive())
+    except HelpShown:
+        status, result = 0, None
+    except Exception as error:
+        channel.send(error=one_line(error))
+        return EXIT_ERROR
+    channel.send(status=status, result=result)
+    return 0
+
+
+def _handle(channel: Channel, hello: dict[str, Any]) -> tuple[int, object]:
+    if hello.get("protocol") != PROTOCOL:
+        raise SetupError("gdb has loaded another version of gdbext than the one that is installed", "Restart gdb.")
+    console = _GdbConsole(channel, hello)
+    name, arguments = hello["command"], hello["arguments"]
+    if name == "check-cpu":
+        return 0, _checked_cpu(arguments)
+    if name == "complete":
+        return 0, _choices(*arguments.split(" ", 1), console=console)
+    command, parser = _command(name, console)
+    if hello["cpu"] not in (None, "", "auto"):
+        parser.set_defaults(cpu=hello["cpu"])
+    args = parser.parse_intermixed_args(_split(arguments))
+
+    from gdbext.evidence.session import Session
+
+    return command.run(args, console, Session(channel, hello["syntax"])), None
+
+
+def _command(name: str, console: _GdbConsole) -> tuple[ModuleType, Parser]:
+    command = import_module(_COMMANDS[name])
+    parser = Parser(name, command.__doc__, console)
+    command.add_arguments(parser)
+    return command, parser
+
+
+def _split(arguments: str) -> list[str]:
+    try:
+        return shlex.split(arguments)
+    except ValueError as error:
+        raise UsageError(f"cannot read the arguments: {str(error).lower()}", "Quote them as in a shell.") from None
+
+
+def _checked_cpu(spec: str) -> str:
+    """A file's path is made absolute, so that the setting survives gdb's `cd`."""
+    from gdbext.cpu.lookup import resolve_cpu
+
+    path = os.path.expanduser(spec)
+    resolve_cpu(path)
+    return os.path.abspath(path) if os.sep in path or os.path.isfile(path) else spec
+
+
+def _choices(name: str, after_option: str, console: _GdbConsole) -> list[str]:
+    if after_option == "--cpu":
+        from gdbext.cpu.lookup import cpu_names
+
+        return sorted({"host", *cpu_names()})
+    return _command(name, console)[1].flags()

@@ -1,0 +1,19 @@
+"""The part of gdbext that lives inside gdb: it registers commands, starts the engine and answers its questions.
+
+It runs on gdb's Python, 3.6 or later, with the standard library only. Whatever is imported here delays every start of
+gdb, so `engine` and `answers` wait for the first command, and annotations that need `typing` are strings.
+"""
+
+from . import commands, settings, stops
+
+__all__ = ["register"]
+
+
+def register(package: str) -> None:
+    """Add the commands once. Sourcing again only changes which copy of the engine they start."""
+    first_time = not settings.package
+    settings.package = package
+    if first_time:
+        settings.register()
+        commands.register()
+        stops.register()

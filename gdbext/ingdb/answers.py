@@ -1,0 +1,229 @@
+"""What the engine may ask gdb. Each answer is plain data; none changes the program or a setting."""
+
+import contextlib
+import re
+from typing import Any, Callable, Dict, Iterator, List, Optional
+
+import gdb
+
+from . import stops
+
+__all__ = ["answer", "selection_kept"]
+
+_PAGE = 4096
+_LISTINGS = ("info auxv", "info files", "info proc mappings", "info program", "maint print target-stack")
+_QUESTIONS: Dict[str, Callable[..., Any]] = {}
+
+
+def answer(question: str, arguments: List[Any]) -> Dict[str, Any]:
+    try:
+        return {"answer": _QUESTIONS[question](*arguments)}
+    except (RuntimeError, UnicodeError, OverflowError) as error:  # `gdb.error` is a RuntimeError
+        return {"failed": str(error)}
+
+
+@contextlib.contextmanager
+def selection_kept() -> Iterator[None]:
+    thread = gdb.selected_thread()
+    try:
+        frame: Optional[gdb.Frame] = gdb.selected_frame()
+    except gdb.error:
+        frame = None
+    try:
+        yield
+    finally:
+        if thread is not None and thread.is_valid() and thread != gdb.selected_thread():
+            thread.switch()
+        if frame is not None and frame.is_valid():
+            frame.select()
+
+
+def _question(function: Callable[..., Any]) -> Callable[..., Any]:
+    _QUESTIONS[function.__name__] = function
+    return function
+
+
+@contextlib.contextmanager
+def _in_thread(thread_id: int) -> Iterator[gdb.Frame]:
+    for thread in gdb.selected_inferior().threads():
+        if _thread_id(thread) == thread_id:
+            with selection_kept():
+                if thread != gdb.selected_thread():
+                    thread.switch()
+                yield gdb.newest_frame()
+            return
+    raise gdb.error(f"gdb has no thread {thread_id}")
+
+
+def _thread_id(thread: gdb.InferiorThread) -> int:
+    return thread.ptid[1] or thread.ptid[2] or thread.ptid[0]
+
+
+@_question
+def state() -> Dict[str, Any]:
+    inferior = gdb.selected_inferior()
+    selected = gdb.selected_thread()
+    threads = sorted(inferior.threads(), key=lambda thread: thread.num)
+    last = [_thread_id(thread) for thread in threads if thread.ptid == stops.last.get("ptid")]
+    return {
+        "architecture": _architecture(),
+        "pid": inferior.pid,
+        "executable": gdb.current_progspace().filename,  # type: ignore[union-attr]
+        "sysroot": gdb.parameter("sysroot"),
+        "stopped_threads": [_thread_id(thread) for thread in threads if thread.is_stopped()],
+        "running": selected is not None and selected.is_running(),
+        "selected_thread": selected and _thread_id(selected),
+        "last_stop": {"thread": last[0], "signal": stops.last["signal"]} if last else None,
+    }
+
+
+def _architecture() -> str:
+    try:
+        return gdb.newest_frame().architecture().name()
+    except gdb.error:
+        return str(re.findall(r'(?:currently|to be|set to) "?([^\s")]+)', _execute("show architecture"))[-1])
+
+
+@_question
+def listing(command: str) -> str:
+    assert command in _LISTINGS
+    return _execute(command)
+
+
+@_question
+def memory(address: int, size: int) -> str:
+    """In hex, as much as can be read from `address` on."""
+    read = gdb.selected_inferior().read_memory
+    with contextlib.suppress(gdb.error):
+        return bytes(read(address, size)).hex()
+    data = b""
+    with contextlib.suppress(gdb.error):
+        while len(data) < size:
+            start = address + len(data)
+            data += bytes(read(start, min(size - len(data), _PAGE - start % _PAGE)))
+    return data.hex()
+
+
+@_question
+def thread(thread_id: int, register_names: List[str]) -> Dict[str, Any]:
+    with _in_thread(thread_id) as frame:
+        registers = {}
+        for name in register_names:
+            with contextlib.suppress(gdb.error, ValueError):
+                value = frame.read_register(name)
+                registers[name] = int(value) & ((1 << 8 * value.type.sizeof) - 1)
+        return {"pc": frame.pc(), "registers": registers, "siginfo": _siginfo()}
+
+
+def _siginfo() -> Optional[Dict[str, int]]:
+    try:
+        info = gdb.parse_and_eval("$_siginfo")
+        fields = info["_sifields"]
+        return {
+            "number": int(info["si_signo"]),
+            "code": int(info["si_code"]),
+            "address": int(fields["_sigfault"]["si_addr"]),
+            "sender": int(fields["_kill"]["si_pid"]),
+        }
+    except gdb.error:
+        return None
+
+
+@_question
+def vector_registers(thread_id: Optional[int], names: List[str]) -> Dict[str, str]:
+    """In hex and memory order; those that gdb cannot show are left out. Without a thread, the selected frame's."""
+    if thread_id is None:
+        return _register_bytes(gdb.selected_frame(), names)
+    with _in_thread(thread_id) as frame:
+        return _register_bytes(frame, names)
+
+
+def _register_bytes(frame: gdb.Frame, names: List[str]) -> Dict[str, str]:
+    found = {}
+    for name in names:
+        with contextlib.suppress(gdb.error, ValueError):
+            found[name] = _bytes_of(frame.read_register(name)).hex()
+    return found
+
+
+def _bytes_of(value: gdb.Value) -> bytes:
+    kind = value.type.strip_typedefs()
+    if kind.code == gdb.TYPE_CODE_ARRAY:
+        return b"".join(_bytes_of(value[index]) for index in range(kind.range()[1] + 1))
+    if kind.code in (gdb.TYPE_CODE_UNION, gdb.TYPE_CODE_STRUCT):
+        views = [field for field in kind.fields() if re.search(r"int8$|^[bu]$|^u8$", field.name or "")]
+        if not views:
+            raise ValueError("no view as bytes")
+        return _bytes_of(value[views[0]])
+    return (int(value) & ((1 << 8 * kind.sizeof) - 1)).to_bytes(kind.sizeof, "little")
+
+
+@_question
+def frames(thread_id: int, limit: int) -> List[Dict[str, Any]]:
+    found: List[Dict[str, Any]] = []
+    with _in_thread(thread_id) as newest, contextlib.suppress(gdb.error):  # a broken stack ends the list
+        frame: Optional[gdb.Frame] = newest
+        while frame is not None and len(found) < limit:
+            if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+                found.append({"pc": frame.pc(), "name": frame.name(), "signal": frame.type() == gdb.SIGTRAMP_FRAME})
+            frame = frame.older()
+    return found
+
+
+@_question
+def selected_pc() -> int:
+    """An address within the selected frame's function: a caller's own pc may lie just past its end."""
+    frame = gdb.selected_frame()
+    newer = frame.newer()
+    while newer is not None and newer.type() == gdb.INLINE_FRAME:
+        newer = newer.newer()
+    return frame.pc() - (newer is not None and newer.type() != gdb.SIGTRAMP_FRAME)
+
+
+@_question
+def source_line(address: int) -> Optional[Dict[str, Any]]:
+    line = gdb.find_pc_line(address)
+    if line.symtab is None or not line.line:
+        return None
+    return {"file": line.symtab.fullname(), "line": line.line}
+
+
+@_question
+def symbol(address: int) -> str:
+    return _execute(f"info symbol {address:#x}")
+
+
+@_question
+def file_for(address: int) -> Optional[str]:
+    """The file that gdb loaded for a library, which `set sysroot` and `set solib-search-path` decide."""
+    return gdb.solib_name(address)
+
+
+@_question
+def demangle(name: str) -> str:
+    assert re.fullmatch(r"[\w.$]+", name)
+    return _execute("demangle -l c++ -- " + name).strip()
+
+
+@_question
+def address_of(expression: str) -> int:
+    try:
+        value = gdb.parse_and_eval(expression[1:] if expression.startswith("*") else expression)
+    except gdb.error as error:
+        try:  # FILE:LINE, and C++ names that are no expression
+            places = gdb.decode_line(expression)[1]
+        except gdb.error:
+            raise error from None
+        if not places or not places[0].pc:
+            raise
+        return int(places[0].pc)
+    kind = value.type.strip_typedefs()
+    if kind.code in (gdb.TYPE_CODE_FUNC, gdb.TYPE_CODE_METHOD, gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_ERROR):
+        value = value.address
+    elif kind.code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
+        raise gdb.error("It is neither a function nor an address.")
+    return int(value) & ((1 << 8 * value.type.sizeof) - 1)
+
+
+def _execute(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""

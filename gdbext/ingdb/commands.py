@@ -1,0 +1,88 @@
+"""gdb's commands. Each hands its arguments, unparsed, to the engine. The docstrings are what `help` shows."""
+
+import gdb
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Optional
+
+__all__ = ["register"]
+
+_EXIT_ERROR = 2
+
+
+class _EngineCommand(gdb.Command):
+    name = ""
+
+    def __init__(self) -> None:
+        super().__init__(self.name, gdb.COMMAND_DATA)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        from . import engine
+
+        self.dont_repeat()
+        status = _EXIT_ERROR
+        try:
+            status = engine.run(self.name, argument)["status"]
+        finally:
+            gdb.set_convenience_variable("gdbext_status", status)
+
+    def complete(self, text: str, word: "Optional[str]") -> "Any":
+        from . import engine
+
+        before, _, typed = text.rpartition(" ")
+        option = before.rpartition(" ")[2]
+        if option in ("-o", "--output") or (option == "--cpu" and typed.startswith(("/", ".", "~"))):
+            return gdb.COMPLETE_FILENAME
+        if option != "--cpu" and not typed.startswith("-"):
+            return gdb.COMPLETE_SYMBOL
+        if word is None:  # gdb is only asking where words break
+            return []
+        try:
+            choices = engine.run("complete", self.name + " " + option)["result"]
+        except gdb.GdbError:
+            return []
+        # gdb breaks words at hyphens, and wants only the part that replaces the last piece.
+        return [choice[len(typed) - len(word) :] for choice in choices if choice.startswith(typed)]
+
+
+class _ExplainSigill(_EngineCommand):
+    """Explain an "Illegal instruction" crash, live or in a core dump.
+Usage: explain-sigill [--cpu CPU] [--json | --markdown] [-o FILE] [ADDRESS]
+
+Shows the faulting instruction, the extensions that it needs, which of them the
+CPU that crashed lacks, the function's vector registers, and what to do.
+With ADDRESS, an expression or a function, it judges the instruction there.
+
+  --cpu CPU    judge this CPU instead: a name (broadwell, zen3, x86-64-v2),
+               host, or a file of lscpu or /proc/cpuinfo output
+  --json       one JSON object on one line
+  --markdown   for pasting into a bug report
+  -o FILE      append the report to FILE
+
+Sets $gdbext_status: 0 a fault was found, 1 no fault, 2 an error."""  # fmt: skip
+
+    name = "explain-sigill"
+
+
+class _VectorUsage(_EngineCommand):
+    """Show the vector registers and CPU extensions that a function uses.
+Usage: vector-usage [--values] [--cpu CPU] [--json | --markdown] [-o FILE] [FUNCTION | ADDRESS]
+
+By default the function that faulted, else the selected frame's. It needs no
+running process, and no symbols if the file has an unwind table.
+
+  --values     also show what the registers hold
+  --cpu CPU    mark the extensions that this CPU lacks
+  --json       one JSON object on one line
+  --markdown   for pasting into a bug report
+  -o FILE      append the report to FILE
+
+Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
+
+    name = "vector-usage"
+
+
+def register() -> None:
+    _ExplainSigill()
+    _VectorUsage()

@@ -1,0 +1,55 @@
+"""`set gdbext ...` and `show gdbext ...`."""
+
+import gdb
+
+__all__ = ["package", "register"]
+
+package = ""
+"""The folder that holds `load.py`."""
+
+
+class _Prefix(gdb.Command):
+    """Settings of gdbext, which explains "Illegal instruction" crashes."""
+
+    def __init__(self, verb: str) -> None:
+        super().__init__(verb + " gdbext", gdb.COMMAND_SUPPORT, gdb.COMPLETE_COMMAND, True)
+        self._verb = verb
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        if argument:
+            raise gdb.GdbError("gdbext has no such setting. See `help set gdbext`.")
+        if self._verb == "set":
+            gdb.execute("help set gdbext")
+        else:
+            gdb.execute("show gdbext cpu")
+
+
+class _Cpu(gdb.Parameter):
+    """It takes what --cpu takes: a name such as broadwell or x86-64-v2, host, or a file of lscpu output.
+    With no value, or auto, gdbext judges the CPU that crashed."""
+
+    set_doc = "Set the CPU that gdbext's commands judge when --cpu is not given."
+    show_doc = "Show the CPU that gdbext's commands judge when --cpu is not given."
+
+    def __init__(self) -> None:
+        super().__init__("gdbext cpu", gdb.COMMAND_SUPPORT, gdb.PARAM_STRING_NOESCAPE)
+        self.value = self._accepted = "auto"
+
+    def get_set_string(self) -> str:
+        from . import engine
+
+        wanted = str(self.value or "").strip() or "auto"
+        self.value = self._accepted
+        if wanted != "auto":
+            wanted = engine.run("check-cpu", wanted)["result"]
+        self.value = self._accepted = wanted
+        return ""
+
+    def get_show_string(self, svalue: str) -> str:
+        return "gdbext judges {}.".format("the CPU that crashed" if svalue == "auto" else "the CPU " + svalue)
+
+
+def register() -> None:
+    _Prefix("set")
+    _Prefix("show")
+    _Cpu()
