@@ -1,0 +1,56 @@
+PYTHON ?= python3
+JOBS ?= 2
+BIN := .venv/bin
+
+.PHONY: help demo test test-wide lint bench venv demo-packages test-packages
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo       crash the example for real and explain it in gdb'
+	@echo 'make test       run the tests'
+	@echo 'make test-wide  run the tests that need conda-forge or large wheels'
+	@echo 'make lint       ruff and mypy'
+	@echo 'make bench      run the benchmarks'
+	@echo 'make venv       only install gdbext into .venv'
+
+demo: demo-packages venv
+	@examples/demo.sh build/demo
+
+test: test-packages .venv/dev-installed
+	$(BIN)/pytest -n $(JOBS) -m "not wide"
+
+test-wide: test-packages .venv/dev-installed
+	@{ command -v micromamba || command -v mamba || command -v conda; } >/dev/null || { \
+	  echo 'These tests get other versions of gdb and glibc from conda-forge: put micromamba, mamba or conda on PATH.' >&2; \
+	  exit 1; }
+	$(BIN)/pytest -n $(JOBS) -m wide
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: test-packages .venv/dev-installed
+	$(BIN)/python -m benchmarks.startup
+
+venv: .venv/installed
+
+demo-packages:
+	@scripts/system-packages demo
+
+test-packages:
+	@scripts/system-packages demo test
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || { \
+	  echo 'gdbext needs Python 3.10 or later. Name one with: make PYTHON=python3.12' >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+# The tests use `pip --python`, which came with pip 22.3.
+.venv/dev-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]' 'pip>=22.3'
+	@touch .venv/installed $@

@@ -1,0 +1,78 @@
+"""Load gdbext in every gdb session.
+
+Adds one marked line to the start-up file that your gdb reads, keeps a backup
+beside it, and tries the result in that gdb. Safe to repeat.
+"""
+
+import argparse
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+from gdbext.cli import user_file
+from gdbext.cli.console import Console
+from gdbext.cli.debugger import LOAD_PY, Debugger, add_gdb_argument, find_debugger
+from gdbext.cli.setup_command import narrate
+from gdbext.cli.startup_text import source_lines, with_line
+from gdbext.errors import SetupError
+
+__all__ = ["add_arguments", "run"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_gdb_argument(parser)
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    return narrate(_install(args.gdb), console)
+
+
+def _install(program: str) -> Iterator[str]:
+    gdb = find_debugger(program)
+    version = gdb.version()
+    gdb.python_version()
+    gdb.check_engine()
+    file = gdb.startup_file()
+    old = user_file.read(file)
+    new = _wanted_text(file, old or b"")
+    if new == old:
+        gdb.check_startup(file)
+        yield f"{file} already loads gdbext."
+    else:
+        backup = _change_and_prove(gdb, file, old, new)
+        yield f"{file} now has the line: source {LOAD_PY}"
+        if backup:
+            yield f"Its earlier text is in {backup}."
+    yield f"explain-sigill works in {version}."
+
+
+def _wanted_text(file: Path, text: bytes) -> bytes:
+    lines = source_lines(text)
+    for line in lines:
+        if not line.marked and not line.loads(LOAD_PY):
+            raise SetupError(
+                f"line {line.number} of {file} loads another copy of gdbext, {line.target}",
+                "Remove that line, then run `gdbext install`.",
+            )
+    if lines and not any(line.marked for line in lines):
+        return text
+    if not lines and text.removesuffix(b"\n").removesuffix(b"\r").endswith(b"\\"):
+        raise SetupError(
+            f"{file} ends in a backslash, which would join gdbext's line to yours",
+            "Add an empty line after it, then run `gdbext install`.",
+        )
+    return with_line(text, LOAD_PY)
+
+
+def _change_and_prove(gdb: Debugger, file: Path, old: bytes | None, new: bytes) -> Path | None:
+    """Return the backup, if there was a file. Unless gdb then loads gdbext, the file is put back as it was."""
+    backup = None if old is None else user_file.back_up(file, old)
+    user_file.write(file, new)
+    with ExitStack() as undo:
+        if old is None:
+            undo.callback(user_file.remove, file)
+        else:
+            undo.callback(user_file.write, file, old)
+        gdb.check_startup(file)
+        undo.pop_all()
+    return backup
