@@ -2,6 +2,7 @@
 
 from functools import cache
 from types import ModuleType
+from typing import Any
 
 import iced_x86
 from iced_x86 import CpuidFeature, DecoderOptions, Mnemonic
@@ -9,7 +10,7 @@ from iced_x86 import CpuidFeature, DecoderOptions, Mnemonic
 from gdbext.isa.x86.flags import linux_flags
 from gdbext.isa.x86.forms import Form, describe
 
-__all__ = ["DECODER_OPTIONS", "code_form", "constant_names"]
+__all__ = ["DECODER_OPTIONS", "code_flags", "code_form", "constant_names"]
 
 # Without it iced takes MPX for the NOPs whose encodings it has.
 DECODER_OPTIONS = DecoderOptions.MPX
@@ -21,11 +22,19 @@ def constant_names(enumeration: ModuleType) -> dict[int, str]:
     return {value: name for name, value in vars(enumeration).items() if type(value) is int}
 
 
+def blank(code: int) -> Any:
+    instruction: Any = iced_x86.Instruction()
+    instruction.code = code
+    return instruction
+
+
+def code_flags(code: int, bitness: int) -> frozenset[str]:
+    """The flags that iced lists. `code_form` corrects them, and says which do not fault."""
+    return linux_flags([constant_names(CpuidFeature)[feature] for feature in blank(code).cpuid_features()], bitness)
+
+
 @cache
 def code_form(code: int, bitness: int) -> Form:
     """The form for a value of `iced_x86.Instruction.code` other than INVALID."""
-    instruction = iced_x86.Instruction()
-    instruction.code = code  # type: ignore[assignment]
-    features = [constant_names(CpuidFeature)[feature] for feature in instruction.cpuid_features()]  # type: ignore[index]
-    mnemonic = constant_names(Mnemonic)[instruction.mnemonic].lower()  # type: ignore[index]
-    return describe("nop" if mnemonic == "reservednop" else mnemonic, linux_flags(features, bitness), bitness)
+    mnemonic = constant_names(Mnemonic)[blank(code).mnemonic].lower()
+    return describe("nop" if mnemonic == "reservednop" else mnemonic, code_flags(code, bitness), bitness)

@@ -1,6 +1,6 @@
 """iced-x86's names of CPUID features, in Linux's spelling (arch/x86/include/asm/cpufeatures.h)."""
 
-__all__ = ["avx10_alternatives", "linux_flags"]
+__all__ = ["avx10_alternatives", "linux_flags", "without_baseline"]
 
 # Every CPU that runs Linux programs of either width has these, or no CPUID bit announces them.
 UNIVERSAL = frozenset(
@@ -47,6 +47,10 @@ OUTSIDE_AVX10 = frozenset({"avx512er", "avx512pf", "avx512_4fmaps", "avx512_4vnn
 def linux_flags(features: list[str], bitness: int) -> frozenset[str]:
     """The flags for iced's `features`, without the baseline of code of that width."""
     flags = frozenset(SPELLING.get(name, name.lower()) for name in features if name not in UNIVERSAL)
+    return without_baseline(flags, bitness)
+
+
+def without_baseline(flags: frozenset[str], bitness: int) -> frozenset[str]:
     return flags - X86_64_BASELINE if bitness == 64 else flags
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gdbext.isa.instruction import Kind
 from gdbext.isa.x86.flags import avx10_alternatives
 
-__all__ = ["Form", "describe"]
+__all__ = ["Form", "describe", "with_lock_elision"]
 
 
 class Form(NamedTuple):
@@ -65,3 +65,9 @@ def describe(mnemonic: str, needs: frozenset[str], bitness: int) -> Form:
     is_hint = mnemonic in HINTS or (bitness == 64 and needs & PREFETCH_FLAGS)
     runs_as = "nop" if is_hint else OLDER_MEANING.get(mnemonic)
     return Form(mnemonic, kind, needs, avx10_alternatives(needs) + either, runs_as, None)
+
+
+def with_lock_elision(form: Form) -> Form:
+    """`form` after an XACQUIRE or XRELEASE prefix, which a CPU without HLE ignores."""
+    # `runs_as` would also excuse a flag that the instruction itself needs.
+    return form if form.needs else form._replace(needs=frozenset({"hle"}), runs_as=form.mnemonic)

@@ -1,104 +1,91 @@
 """Exact decoding with iced-x86."""
 
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import iced_x86
-from iced_x86 import Decoder, DecoderError, FlowControl, Formatter, FormatterSyntax, MemorySizeOptions, OpAccess
+from iced_x86 import Decoder, OpAccess, OpKind, Register
 
-from gdbext.isa.instruction import Flow, Instruction, Kind, Syntax
+from gdbext.isa.instruction import Flow, Instruction, Syntax
 from gdbext.isa.x86.codes import DECODER_OPTIONS, code_form
-from gdbext.isa.x86.registers import REGISTERS, register_bits
+from gdbext.isa.x86.decoder import flow_of
+from gdbext.isa.x86.forms import with_lock_elision
+from gdbext.isa.x86.registers import REGISTERS
+from gdbext.isa.x86.text import formatter, like_objdump
 
-__all__ = ["IcedX86"]
+__all__ = ["IcedDecoder"]
 
-NAMES = {getattr(iced_x86.Register, name.upper()): name for name in REGISTERS}
+NAMES = {getattr(Register, name.upper()): name for name in REGISTERS}
 READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
-FLOWS = {
-    FlowControl.CALL: Flow.CALL,
-    FlowControl.INDIRECT_CALL: Flow.CALL,
-    FlowControl.UNCONDITIONAL_BRANCH: Flow.JUMP,
-    FlowControl.INDIRECT_BRANCH: Flow.JUMP,
-    FlowControl.CONDITIONAL_BRANCH: Flow.BRANCH,
-    FlowControl.RETURN: Flow.RETURN,
-    FlowControl.EXCEPTION: Flow.STOP,
-}
+NEAR_BRANCHES = {OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64}
+WHOLE_STATE = ("vzero", "xsave", "xrstor", "fxsave", "fxrstor", "ldtilecfg", "tilerelease")
 INFO = iced_x86.InstructionInfoFactory()
 
 
-@cache
-def formatter(syntax: Syntax) -> Formatter:
-    made = Formatter(FormatterSyntax.GAS if syntax == "att" else FormatterSyntax.INTEL)
-    made.hex_prefix, made.hex_suffix = "0x", ""
-    made.uppercase_hex = made.small_hex_numbers_in_decimal = made.branch_leading_zeros = made.show_branch_size = False
-    made.add_leading_zero_to_hex_numbers = False
-    made.rip_relative_addresses = made.always_show_scale = made.show_zero_displacements = True
-    if syntax == "intel":
-        made.uppercase_keywords = True
-        made.memory_size_options = MemorySizeOptions.ALWAYS
-    return made
+class IcedDecoder:
+    def __init__(self, bitness: int) -> None:
+        self.bitness = bitness
+
+    def decode(self, data: bytes, address: int | None, syntax: Syntax) -> Instruction | None:
+        ip = (address or 0) % 2**self.bitness
+        # What MPX rejects is a NOP on the CPUs that do not have it.
+        found: Any = (
+            Decoder(self.bitness, data, DECODER_OPTIONS, ip).decode() or Decoder(self.bitness, data, ip=ip).decode()
+        )
+        if not found:
+            return None
+        data = data[: found.len]
+        form = code_form(found.code, self.bitness)
+        if (found.has_xacquire_prefix or found.has_xrelease_prefix) and elides_lock(found, form.mnemonic):
+            form = with_lock_elision(form)
+        reads, writes = ((), ()) if form.mnemonic.startswith(WHOLE_STATE) else registers(found)
+        flow = flow_of(form.mnemonic, data)
+        target, slot = (None, None) if flow is Flow.NEXT or address is None else destination(found)
+        text = like_objdump(formatter(syntax).format(found), found, syntax)
+        return Instruction(
+            address=address,
+            data=data,
+            text=text,
+            reads=reads,
+            writes=writes,
+            flow=flow,
+            target=target,
+            slot=slot,
+            **form._asdict(),
+        )
 
 
-def registers(found: Any, mnemonic: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    if mnemonic.startswith("vzero"):
-        return (), ()
+def elides_lock(found: Any, mnemonic: str) -> bool:
+    return bool(found.has_lock_prefix or mnemonic in ("xchg", "mov"))
+
+
+def destination(found: Any) -> tuple[int | None, int | None]:
+    """The target and the slot."""
+    if found.op_count and found.op0_kind in NEAR_BRANCHES:
+        return found.near_branch_target, None
+    is_fixed = (
+        found.op0_kind == OpKind.MEMORY
+        and not found.memory_index
+        and found.memory_segment not in (Register.FS, Register.GS)
+    )
+    if is_fixed and (found.is_ip_rel_memory_operand or not found.memory_base):
+        return None, found.memory_displacement
+    return None, None
+
+
+def registers(found: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those read, and those written."""
     used = [(NAMES[use.register], use.access) for use in INFO.info(found).used_registers() if use.register in NAMES]
-    operands = [NAMES.get(found.op_register(n), "") for n in range(found.op_count)]
-
-    def narrow(name: str) -> str:
-        return next((o for o in operands if o[1:] == name[1:]), "x" + name[1:]) if name[0] == "z" else name
-
+    if not used:
+        return (), ()
     reads = dict.fromkeys(name for name, access in used if access in READS)
-    writes = dict.fromkeys(narrow(name) for name, access in used if access in WRITES)
+    writes = dict.fromkeys(as_named(name, found) for name, access in used if access in WRITES)
     return tuple(reads), tuple(writes)
 
 
-class IcedX86:
-    longest_instruction = 15
-    register_bits = staticmethod(register_bits)
-
-    def __init__(self, name: str, bitness: int) -> None:
-        self.name = name
-        self.bitness = bitness
-
-    def decode(self, data: bytes, address: int | None = None, syntax: Syntax = "att") -> Instruction:
-        data = data[:15]
-        decoder = Decoder(self.bitness, data, DECODER_OPTIONS, ip=(address or 0) % 2**64)
-        found: Any = decoder.decode()
-        if not found:
-            kind = Kind.TRUNCATED if decoder.last_error == DecoderError.NO_MORE_BYTES else Kind.INVALID
-            return Instruction(address, data, None, kind=kind, exact=False, flow=Flow.STOP)
-        form = code_form(found.code, self.bitness)
-        reads, writes = registers(found, form.mnemonic)
-        flow = Flow.SYSCALL if form.mnemonic in ("syscall", "sysenter") else FLOWS.get(found.flow_control, Flow.NEXT)
-        known = address is not None and flow is not Flow.NEXT
-        target = (found.near_branch_target or None) if known else None
-        slot = found.ip_rel_memory_address if known and found.is_ip_rel_memory_operand else None
-        return Instruction(
-            address,
-            data[: found.len],
-            formatter(syntax).format(found),
-            form.mnemonic,
-            form.kind,
-            form.needs,
-            form.alternatives,
-            True,
-            form.runs_as,
-            form.remark,
-            reads,
-            writes,
-            flow,
-            target,
-            slot,
-        )
-
-    def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
-        offset = 0
-        while offset < len(data):
-            found = self.decode(data[offset : offset + 15], address + offset, syntax)
-            if not found.decoded:
-                found = Instruction(found.address, found.data[:1], None, kind=found.kind, exact=False, flow=Flow.STOP)
-            yield found
-            offset += len(found.data)
+def as_named(written: str, found: Any) -> str:
+    """VEX and EVEX clear the rest of a destination, so iced counts all of its zmm register as written."""
+    if not written.startswith("zmm"):
+        return written
+    operands = (NAMES.get(found.op_register(number), "") for number in range(found.op_count))
+    return next((name for name in operands if name[1:] == written[1:]), "x" + written[1:])

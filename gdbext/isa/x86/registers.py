@@ -1,11 +1,7 @@
 """The vector, mask and tile registers of x86."""
 
-__all__ = ["REGISTERS", "register_bits"]
+__all__ = ["REGISTERS"]
 
 # Each family's number of registers and their width. Masks and tiles hold no vector.
 FAMILIES = {"mm": (8, 64), "xmm": (32, 128), "ymm": (32, 256), "zmm": (32, 512), "k": (8, None), "tmm": (8, None)}
 REGISTERS = {f"{family}{number}": bits for family, (count, bits) in FAMILIES.items() for number in range(count)}
-
-
-def register_bits(register: str) -> int | None:
-    return REGISTERS.get(register)

@@ -1,0 +1,49 @@
+"""A decoder's answer where it has one; else a newer extension's shape; else why the bytes are no instruction."""
+
+from collections.abc import Iterator
+
+from gdbext.isa.instruction import Instruction, Kind, Syntax
+from gdbext.isa.x86.decoder import Decoder, undecoded
+from gdbext.isa.x86.encoding import LONGEST
+from gdbext.isa.x86.invalid import why_invalid
+from gdbext.isa.x86.newer import guess
+from gdbext.isa.x86.registers import REGISTERS
+
+__all__ = ["X86"]
+
+# Endings for bytes that may have been cut short: each ModRM.reg with a register and with memory, then some that the
+# choosier opcodes need (a SIB byte, 3DNow's suffix).
+ENDINGS = [bytes([mod | reg << 3]) * LONGEST for mod in (0, 0xC0) for reg in range(8)]
+ENDINGS += [b"\x0c" + b"\x90" * LONGEST, b"\x90" * LONGEST]
+
+
+class X86:
+    longest_instruction = LONGEST
+
+    def __init__(self, name: str, decoder: Decoder) -> None:
+        self.name = name
+        self.decoder = decoder
+
+    def decode(self, data: bytes, address: int | None = None, syntax: Syntax = "att") -> Instruction:
+        data = bytes(data[:LONGEST])
+        if found := self.recognise(data, address, syntax):
+            return found
+        if len(data) < LONGEST and any(self.recognise((data + end)[:LONGEST], None, syntax) for end in ENDINGS):
+            return undecoded(address, data, Kind.TRUNCATED)
+        kind, remark = why_invalid(data, self.decoder)
+        return undecoded(address, data, kind, remark)
+
+    def recognise(self, data: bytes, address: int | None, syntax: Syntax) -> Instruction | None:
+        return self.decoder.decode(data, address, syntax) or guess(data, address, self.decoder)
+
+    def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
+        offset = 0
+        while offset < len(data):
+            found = self.decode(data[offset : offset + LONGEST], address + offset, syntax)
+            if found.kind is Kind.INVALID:
+                found = undecoded(found.address, found.data[:1], found.kind, found.remark)
+            yield found
+            offset += len(found.data)
+
+    def register_bits(self, register: str) -> int | None:
+        return REGISTERS.get(register)
