@@ -10,7 +10,7 @@ from gdbext.isa.x86.codes import DECODER_OPTIONS, code_form
 from gdbext.isa.x86.decoder import flow_of
 from gdbext.isa.x86.forms import with_lock_elision
 from gdbext.isa.x86.registers import REGISTERS
-from gdbext.isa.x86.text import formatter, like_objdump
+from gdbext.isa.x86.text import text_of
 
 __all__ = ["IcedDecoder"]
 
@@ -41,11 +41,10 @@ class IcedDecoder:
         reads, writes = ((), ()) if form.mnemonic.startswith(WHOLE_STATE) else registers(found)
         flow = flow_of(form.mnemonic, data)
         target, slot = (None, None) if flow is Flow.NEXT or address is None else destination(found)
-        text = like_objdump(formatter(syntax).format(found), found, syntax)
         return Instruction(
             address=address,
             data=data,
-            text=text,
+            text=text_of(found, syntax),
             reads=reads,
             writes=writes,
             flow=flow,
