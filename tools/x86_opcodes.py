@@ -67,11 +67,13 @@ def established_row(info: Any, mnemonic: str, flags: frozenset[str]) -> Row:
     traits = {
         "v": any("VVVV" in kind for kind in kinds),
         "x": any("VSIB" in kind for kind in kinds),
+        "g": space == "evex" and any(kind in ("R32_REG", "R64_REG", "K_REG", "KP1_REG") for kind in kinds),
         "k": info.can_use_op_mask_register,
         "z": info.can_use_zeroing_masking,
         "b": info.can_broadcast,
         "e": space == "evex" and "r" in operand,
-        "l": not info.mode32 and not info.is_wig32,
+        "l": not info.mode32,
+        "w": info.is_wig32 and info.mode32,
     }
     return Row(
         space,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-__all__ = ["LEGACY_PREFIXES", "LOCK", "LONGEST", "REX", "REX2", "Encoding", "parse", "prefix_count"]
+__all__ = ["LOCK", "LONGEST", "P0_B4", "P0_R4", "P1_X4", "REX", "Encoding", "parse"]
 
 LONGEST = 15
 LOCK = 0xF0
@@ -12,6 +12,8 @@ LEGACY_PREFIXES = frozenset({0x26, 0x2E, 0x36, 0x3E, 0x64, 0x65, 0x66, 0x67, LOC
 IMPLIED_PREFIX = ("np", "66", "f3", "f2")
 ESCAPES = ((b"\x0f\x38", 2), (b"\x0f\x3a", 3), (b"\x0f", 1), (b"", 0))
 FIRST_XOP_MAP = 8
+# The bits of EVEX with which APX reaches r16-r31. All but B4 are stored inverted.
+P0_B4, P0_R4, P1_X4 = 0x08, 0x10, 0x04
 
 
 class Encoding(NamedTuple):
@@ -40,6 +42,11 @@ class Encoding(NamedTuple):
     def on_register(self) -> bool:
         """Whether the byte after the opcode, as a ModRM byte, names a register and not memory."""
         return self.tail[:1] >= b"\xc0"
+
+    @property
+    def uses_b4_or_x4(self) -> bool:
+        """Before APX these two bits had fixed values."""
+        return self.space == "evex" and bool(self.header[1] & P0_B4 or not self.header[2] & P1_X4)
 
     @property
     def clashing_prefix(self) -> int | None:

@@ -1,5 +1,6 @@
 """What an instruction form needs and does, from its mnemonic and its flags. No decoder is involved."""
 
+from functools import cache
 from typing import NamedTuple
 
 from gdbext.isa.instruction import Kind
@@ -54,6 +55,7 @@ EITHER = (
 )
 
 
+@cache
 def describe(mnemonic: str, needs: frozenset[str], bitness: int) -> Form:
     if mnemonic in HINTS and bitness == 32:
         remark = "it runs as a long NOP without its own extension, so it faults only on a CPU that has no long NOPs"
@@ -67,7 +69,9 @@ def describe(mnemonic: str, needs: frozenset[str], bitness: int) -> Form:
     return Form(mnemonic, kind, needs, avx10_alternatives(needs) + either, runs_as, None)
 
 
-def with_lock_elision(form: Form) -> Form:
-    """`form` after an XACQUIRE or XRELEASE prefix, which a CPU without HLE ignores."""
+def with_lock_elision(form: Form, text: str) -> Form:
+    """Accounts for an XACQUIRE or XRELEASE prefix in `text`, which a CPU without HLE ignores."""
     # `runs_as` would also excuse a flag that the instruction itself needs.
-    return form if form.needs else form._replace(needs=frozenset({"hle"}), runs_as=form.mnemonic)
+    if form.needs or not text.startswith(("xacquire", "xrelease")):
+        return form
+    return form._replace(needs=frozenset({"hle"}), runs_as=form.mnemonic)

@@ -1,15 +1,16 @@
 """Exact decoding with iced-x86."""
 
+from functools import cache
 from typing import Any
 
 import iced_x86
 from iced_x86 import Decoder, OpAccess, OpKind, Register
 
 from gdbext.isa.instruction import Flow, Instruction, Syntax
-from gdbext.isa.x86.codes import DECODER_OPTIONS, code_form
+from gdbext.isa.x86.codes import DECODER_OPTIONS, code_flags, code_form
 from gdbext.isa.x86.decoder import flow_of
 from gdbext.isa.x86.forms import with_lock_elision
-from gdbext.isa.x86.registers import REGISTERS
+from gdbext.isa.x86.registers import REGISTERS, WHOLE_STATE
 from gdbext.isa.x86.text import text_of
 
 __all__ = ["IcedDecoder"]
@@ -18,7 +19,6 @@ NAMES = {getattr(Register, name.upper()): name for name in REGISTERS}
 READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 NEAR_BRANCHES = {OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64}
-WHOLE_STATE = ("vzero", "xsave", "xrstor", "fxsave", "fxrstor", "ldtilecfg", "tilerelease")
 INFO = iced_x86.InstructionInfoFactory()
 
 
@@ -28,34 +28,28 @@ class IcedDecoder:
 
     def decode(self, data: bytes, address: int | None, syntax: Syntax) -> Instruction | None:
         ip = (address or 0) % 2**self.bitness
+        found: Any = Decoder(self.bitness, data, DECODER_OPTIONS, ip).decode()
         # What MPX rejects is a NOP on the CPUs that do not have it.
-        found: Any = (
-            Decoder(self.bitness, data, DECODER_OPTIONS, ip).decode() or Decoder(self.bitness, data, ip=ip).decode()
-        )
+        found = found or Decoder(self.bitness, data, ip=ip).decode()
         if not found:
             return None
         data = data[: found.len]
         form = code_form(found.code, self.bitness)
-        if (found.has_xacquire_prefix or found.has_xrelease_prefix) and elides_lock(found, form.mnemonic):
-            form = with_lock_elision(form)
-        reads, writes = ((), ()) if form.mnemonic.startswith(WHOLE_STATE) else registers(found)
-        flow = flow_of(form.mnemonic, data)
+        text = text_of(found, syntax)
+        mnemonic, kind, needs, alternatives, runs_as, remark = with_lock_elision(form, text)
+        reads, writes = registers(found) if may_use_registers(found.code) else ((), ())
+        flow = flow_of(mnemonic, data)
         target, slot = (None, None) if flow is Flow.NEXT or address is None else destination(found)
         return Instruction(
-            address=address,
-            data=data,
-            text=text_of(found, syntax),
-            reads=reads,
-            writes=writes,
-            flow=flow,
-            target=target,
-            slot=slot,
-            **form._asdict(),
-        )
+            address, data, text, mnemonic, kind, needs, alternatives, True, runs_as, remark,
+            reads, writes, flow, target, slot,
+        )  # fmt: skip
 
 
-def elides_lock(found: Any, mnemonic: str) -> bool:
-    return bool(found.has_lock_prefix or mnemonic in ("xchg", "mov"))
+@cache
+def may_use_registers(code: int) -> bool:
+    """Asking iced for registers is slow, and every vector register came with some extension."""
+    return bool(code_flags(code, 32)) and not code_form(code, 32).mnemonic.startswith(WHOLE_STATE)
 
 
 def destination(found: Any) -> tuple[int | None, int | None]:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gdbext.isa.instruction import Flow, Instruction, Kind
 from gdbext.isa.x86.decoder import Decoder
-from gdbext.isa.x86.encoding import LOCK, REX, Encoding, parse
+from gdbext.isa.x86.encoding import LOCK, P0_B4, P0_R4, P1_X4, REX, Encoding, parse
 from gdbext.isa.x86.opcodes import look_up
 
 __all__ = ["guess"]
@@ -17,9 +17,6 @@ JMPABS = 0xA1
 NOT_BEFORE_JMPABS = frozenset({0x66, 0x67, LOCK, 0xF2, 0xF3})
 STATE_SAVING = ("xsave", "xrstor")
 
-# EVEX bits that APX uses to reach r16-r31. All but B4 are stored inverted.
-P0_B4, P0_R4, P1_X4 = 0x08, 0x10, 0x04
-
 
 def guess(data: bytes, address: int | None, decoder: Decoder) -> Instruction | None:
     found = parse(data, decoder.bitness)
@@ -27,7 +24,7 @@ def guess(data: bytes, address: int | None, decoder: Decoder) -> Instruction | N
         return None
     if found.space == "rex2":
         return jmpabs(data, address, found) or with_rex2(data, address, found, decoder)
-    if found.space == "evex" and uses_b4_or_x4(found):
+    if found.uses_b4_or_x4:
         return with_new_registers(data, address, found, decoder)
     return from_table(data, address, found, decoder.bitness) or with_new_registers(data, address, found, decoder)
 
@@ -71,10 +68,6 @@ def with_rex2(data: bytes, address: int | None, found: Encoding, decoder: Decode
     return under_apx(data, older, "APX's REX2 prefix")
 
 
-def uses_b4_or_x4(found: Encoding) -> bool:
-    return bool(found.header[1] & P0_B4 or not found.header[2] & P1_X4)
-
-
 def with_new_registers(data: bytes, address: int | None, found: Encoding, decoder: Decoder) -> Instruction | None:
     """An EVEX instruction that is valid once the bits that name r16-r31 are cleared."""
     if found.space != "evex" or decoder.bitness != 64:
@@ -85,11 +78,15 @@ def with_new_registers(data: bytes, address: int | None, found: Encoding, decode
     for cleared in (0, P0_R4):
         header = bytes([escape, p0 & ~P0_B4 | cleared, p1 | P1_X4, p2])
         plain = found.prefixes + header + bytes([found.opcode]) + found.tail
-        older = decoder.decode(plain, address, "att") or from_table(plain, address, found, 64)
+        older = decoder.decode(plain, address, "att") or from_table(plain, address, found._replace(header=header), 64)
         # R4 extends a general register, but there are no more mask registers for it to reach.
-        if older and not (cleared and any(name.startswith("k") for name in older.writes)):
+        if older and not (cleared and writes_mask(older)):
             return under_apx(data, older, "APX's registers r16-r31")
     return None
+
+
+def writes_mask(older: Instruction) -> bool:
+    return any(name.startswith("k") for name in older.writes)
 
 
 def under_apx(data: bytes, older: Instruction, how: str) -> Instruction:

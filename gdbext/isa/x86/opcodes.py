@@ -6,7 +6,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
-from gdbext.isa.x86.encoding import Encoding
+from gdbext.isa.x86.encoding import P0_R4, Encoding
 
 __all__ = ["Match", "Row", "look_up"]
 
@@ -34,7 +34,8 @@ class Row(NamedTuple):
     """Its size in bytes; `z` is 2 or 4, by the operand size."""
     traits: str
     """What the encoding may use: `v` vvvv, `x` V' alone, `k` a mask, `z` zeroing, `b` broadcast, `e` rounding or SAE,
-    `f` NF, `u` ND without vvvv, `d` ND with vvvv. `D`: it must use ND. `l`: it exists in 64-bit mode only."""
+    `f` NF, `u` ND without vvvv, `d` ND with vvvv. `D`: it must use ND. `l`: it exists in 64-bit mode only.
+    `g`: ModRM.reg names a general or mask register, so EVEX.R4 is not for it. `w`: 32-bit mode ignores W."""
     mnemonic: str
     """One for all opcodes, or one for each."""
     flags: str
@@ -77,7 +78,8 @@ def among(value: int | str, values: str) -> bool:
 
 def selects(row: Row, found: Encoding, length: int, bitness: int) -> bool:
     in_mode = bitness == 64 or "l" not in row.traits
-    return in_mode and among(found.prefix, row.prefix) and among(found.w, row.w) and among(length, row.lengths)
+    w_fits = among(found.w, row.w) or (bitness == 32 and "w" in row.traits)
+    return in_mode and w_fits and among(found.prefix, row.prefix) and among(length, row.lengths)
 
 
 def allows_modrm(row: Row, found: Encoding) -> bool:
@@ -94,6 +96,7 @@ def allows_payload(traits: str, found: Encoding) -> bool:
     return bool(
         (not found.vvvv or uses_vvvv)
         and (not found.aaa or "k" in traits or (found.aaa == NO_FLAGS and "f" in traits))
+        and ("g" not in traits or found.header[1] & P0_R4)
         and (not found.z or (found.aaa and "z" in traits))
         and (any(trait in traits for trait in with_b) if found.b else "D" not in traits)
     )

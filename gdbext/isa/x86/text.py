@@ -1,19 +1,34 @@
 """iced-x86's text, made to read as gdb and objdump print it."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import cache
 
-from iced_x86 import Formatter, FormatterSyntax, Instruction, MemorySizeOptions
+from iced_x86 import Code, Formatter, FormatterSyntax, Instruction, MemorySizeOptions
 
 from gdbext.isa.instruction import Syntax
 
 __all__ = ["text_of"]
 
-# Where iced's spelling is not objdump's: a pattern and its replacement.
-PREFIX_REWRITES = [("^repe |^rep (?=ret)", "repz "), ("^repne ", "repnz ")]
-REWRITES = {
-    "att": [*PREFIX_REWRITES, (r",\)", ")"), (r"^((?:\w+ )?(?:call|jmp|push|pop|lret))[lq]\b", r"\1")],
-    "intel": [*PREFIX_REWRITES, (r":\[(0x\w+)\]", r":\1"), (" {", "{")],
+# Where iced's spelling is not objdump's: a substring that is quick to look for, a pattern and its replacement.
+PREFIX_REWRITES = [("rep", "^repe |^rep (?=ret)", "repz "), ("repne", "^repne ", "repnz ")]
+REWRITES: dict[Syntax, Sequence[tuple[str, str, str | Callable[[re.Match[str]], str]]]] = {
+    "att": [
+        *PREFIX_REWRITES,
+        ("*", r"\b(l?call|l?jmp)[lq] ", r"\1 "),
+        ("push", r"^push[lq] ", "push "),
+        ("pop", r"^pop[lq] ", "pop "),
+        ("imul", r"^(imul \$\w+)(,%\w+)$", r"\1\2\2"),
+    ],
+    "intel": [
+        *PREFIX_REWRITES,
+        ("[0x", r"(?:(\w\w:)|(?<=[ ,]))\[(0x\w+)\]", lambda found: (found[1] or "ds:") + found[2]),
+        (" {", " {", "{"),
+        ("{sae}", r"(,0x\w+)({sae})$", r"\2\1"),
+        ("MMWORD", r"\bMMWORD", "QWORD"),
+        ("imul", r"^imul (\w+),(0x\w+)$", r"imul \1,\1,\2"),
+        ("xchg", r"\bxchg (\w+),(.* PTR .*)", r"xchg \2,\1"),
+    ],
 }
 
 
@@ -25,19 +40,18 @@ def formatter(syntax: Syntax) -> Formatter:
     made.branch_leading_zeros = made.show_branch_size = False
     made.rip_relative_addresses = made.always_show_scale = made.show_zero_displacements = True
     if syntax == "intel":
+        # Of iced's three dialects of Intel syntax, MASM's is the nearest to objdump's.
         made.uppercase_keywords = True
         made.memory_size_options = MemorySizeOptions.ALWAYS
     return made
 
 
-@cache
-def rewrites(syntax: Syntax) -> list[tuple[re.Pattern[str], str]]:
-    return [(re.compile(pattern), replacement) for pattern, replacement in REWRITES[syntax]]
-
-
 def text_of(found: Instruction, syntax: Syntax) -> str:
-    text = formatter(syntax).format(found)
-    for pattern, replacement in rewrites(syntax):
-        if pattern.search(text):
-            text = pattern.sub(replacement, text)
+    # `always_show_scale` leaves a comma in an AT&T address that has no index.
+    text = formatter(syntax).format(found).replace(",)", ")")
+    if syntax == "intel" and found.code == Code.MOV_R64_IMM64:
+        return text.replace("mov", "movabs")
+    for substring, pattern, replacement in REWRITES[syntax]:
+        if substring in text:
+            text = re.sub(pattern, replacement, text)
     return text
