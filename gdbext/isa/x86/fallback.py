@@ -127,7 +127,7 @@ def registers(found: Encoding, detail: Any) -> tuple[tuple[str, ...], tuple[str,
         # capstone's access modes are missing or wrong for much of AVX-512, its mask instructions included.
         into_mask = any(name.startswith("k") for name in names[:1])
         merges = found.aaa and not found.z and not into_mask and "blendm" not in mnemonic
-        reads = [name for name in reads if name != names[0] or not into_mask] + names[1:] + names[:1] * bool(merges)
+        reads = [name for name in reads if not (into_mask and name == names[0])] + names[1:] + names[:1] * bool(merges)
         clears_mask = re.match("vp?(gather|scatter)(?!pf)", mnemonic)
         writes += [] if "comi" in mnemonic else names[:1] + [f"k{found.aaa}"] * bool(clears_mask)
     if mnemonic.endswith("strm"):
