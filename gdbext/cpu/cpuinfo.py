@@ -1,0 +1,16 @@
+"""A CPU from the output of lscpu or /proc/cpuinfo, of any architecture."""
+
+import re
+
+from gdbext.cpu.model import Cpu
+from gdbext.cpu.registry import FAMILIES
+
+__all__ = ["cpu_from_text"]
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")  # grep's, around what it matched
+
+
+def cpu_from_text(text: str, source: str = "text", kernel: str | None = None) -> Cpu | None:
+    """None if the text describes no CPU. `kernel` is the release of the Linux that wrote it, where that is known."""
+    text = _COLOUR.sub("", text)
+    return next(filter(None, (family.backend.from_text(text, source, kernel) for family in FAMILIES)), None)

@@ -1,0 +1,126 @@
+"""The CPU that `--cpu` means: a name, this host, or a file of lscpu or /proc/cpuinfo output."""
+
+import codecs
+import os
+import stat
+from dataclasses import replace
+from functools import cache
+
+from gdbext.cpu.cpuinfo import cpu_from_text
+from gdbext.cpu.model import Cpu
+from gdbext.cpu.registry import FAMILIES, family_of
+from gdbext.errors import InputError, SetupError, UsageError
+
+__all__ = ["cpu_names", "host_cpu", "resolve_cpu"]
+
+_LARGEST_FILE = 16 << 20  # /proc/cpuinfo takes about 3 KB a CPU
+_MAKE_FILE = "Run `lscpu > cpu.txt` on that machine and give --cpu cpu.txt."
+
+
+def cpu_names() -> list[str]:
+    models = [model for family in FAMILIES for model in family.backend.named_cpus().values()]
+    return sorted({"host", *(name for model in models for name in (model.name, *model.aliases))})
+
+
+def resolve_cpu(spec: str, arch: str | None = None) -> Cpu:
+    """A name wins over a file of that name, which `./NAME` reaches. With `arch`, the CPU must run that architecture."""
+    cpu = replace(_find(spec), source="option")
+    if arch is None or arch == cpu.arch:
+        return cpu
+    family = family_of(cpu.arch)
+    if family is None or arch not in family.architectures[family.architectures.index(cpu.arch) :]:
+        raise UsageError(f"--cpu {spec!r} is an {cpu.arch} CPU, which cannot run {arch} code", f"Name an {arch} CPU.")
+    return replace(cpu, arch=arch)
+
+
+@cache
+def host_cpu() -> Cpu:
+    cpu = _host_from_proc() or _host_from_py_cpuinfo()
+    if cpu is None:
+        raise SetupError("The features of this machine's CPU cannot be read", "Give --cpu the name of a CPU.")
+    return cpu
+
+
+def _host_from_proc() -> Cpu | None:
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+            # The kernel asks each CPU in turn, which is slow where there are hundreds, and the first will do.
+            text = file.read(8192).partition("\n\n")[0]
+    except OSError:
+        return None
+    cpu = cpu_from_text(f"{text}\n{_gather_data_sampling()}", "host", os.uname().release)
+    return cpu if cpu and cpu.present else None
+
+
+def _gather_data_sampling() -> str:
+    try:
+        with open("/sys/devices/system/cpu/vulnerabilities/gather_data_sampling", encoding="utf-8") as file:
+            return file.read()
+    except OSError:
+        return ""
+
+
+def _host_from_py_cpuinfo() -> Cpu | None:
+    import cpuinfo
+
+    info = cpuinfo.get_cpu_info()
+    return next(filter(None, (family.backend.from_py_cpuinfo(info) for family in FAMILIES)), None)
+
+
+def _find(spec: str) -> Cpu:
+    if spec.lower() in ("host", "native"):
+        return host_cpu()
+    if "/" not in spec:
+        for family in FAMILIES:
+            if cpu := family.backend.find_named(spec):
+                return cpu
+    path = os.path.expanduser(spec)
+    if "/" in spec or os.path.lexists(path):
+        return _from_file(path)
+    raise UsageError(f"{spec!r} is neither a known CPU nor a file", _suggestion(spec))
+
+
+def _suggestion(spec: str) -> str:
+    from difflib import get_close_matches
+
+    if close := get_close_matches(spec.lower()[:100], cpu_names(), n=3):
+        return f"Did you mean {' or '.join(close)}?"
+    return "Give a name such as haswell, zen3 or x86-64-v2, `host`, or a file of lscpu output."
+
+
+def _from_file(path: str) -> Cpu:
+    cpu = cpu_from_text(_decoded(_read(path)))
+    if cpu is None or not cpu.present:
+        raise InputError(f"{path!r} lists no CPU flags", _MAKE_FILE)
+    return cpu
+
+
+def _read(path: str) -> bytes:
+    try:
+        # Opening a pipe that nobody writes to would wait for ever.
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except OSError as error:
+        raise InputError(f"Cannot read {path!r}: {error.strerror}", _MAKE_FILE) from error
+    try:
+        mode = os.fstat(descriptor).st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISFIFO(mode)):
+            raise InputError(f"{path!r} is neither a file nor a pipe", _MAKE_FILE)
+        os.set_blocking(descriptor, True)
+        with open(descriptor, "rb", closefd=False) as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path!r}: {error.strerror}", _MAKE_FILE) from error
+    finally:
+        os.close(descriptor)
+    if len(data) > _LARGEST_FILE:
+        raise InputError(f"{path!r} is too large to be a description of a CPU", _MAKE_FILE)
+    return data
+
+
+def _decoded(data: bytes) -> str:
+    """PowerShell redirects into UTF-16."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", "replace")
+    if b"\0" in data[:2]:
+        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", "replace")
+    return data.decode("utf-8-sig", "replace")

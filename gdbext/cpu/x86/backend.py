@@ -1,0 +1,39 @@
+"""x86 behind the registry's `Backend` interface."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gdbext.cpu.features import catalogue
+from gdbext.cpu.model import Cpu
+from gdbext.cpu.x86.cpuid import baseline
+from gdbext.cpu.x86.identify import VENDORS, identified
+from gdbext.cpu.x86.named import Signature, find_named, named_cpus
+from gdbext.cpu.x86.text import from_text
+
+__all__ = ["find_named", "from_py_cpuinfo", "from_text", "named_cpus"]
+
+_ARCHITECTURES = {"X86_64": "x86_64", "X86_32": "i386"}
+_SPELLINGS = {"sse3": "pni", "sha": "sha_ni", "rdrnd": "rdrand", "lzcnt": "abm"}
+
+
+def from_py_cpuinfo(info: Mapping[str, Any]) -> Cpu | None:
+    """py-cpuinfo knows the features of the levels; of newer ones its silence proves nothing."""
+    arch = _ARCHITECTURES.get(info.get("arch", ""))
+    if arch is None or not info.get("flags"):
+        return None
+    rows = {name.replace("_", ""): row for name, row in catalogue(arch).items()}
+    flags = {_SPELLINGS.get(flag, flag).replace("_", "").replace(".", "") for flag in info["flags"]}
+    present = baseline(arch) | {rows[flag].name for flag in flags & rows.keys()}
+    cpu = Cpu(
+        arch,
+        "host",
+        virtual="hypervisor" in flags,
+        present=present,
+        absent=frozenset(row.name for row in rows.values() if row.level and row.cpuid) - present,
+        brand=info.get("brand_raw"),
+    )
+    if "family" not in info:
+        return identified(cpu, None)
+    vendor = VENDORS.get(info.get("vendor_id_raw", ""))
+    # py-cpuinfo leaves out a field that is zero.
+    return identified(cpu, Signature(vendor, info["family"], info.get("model", 0), info.get("stepping", 0)))
