@@ -16,7 +16,7 @@ show() {
 
 gdb=gdb loader=()
 if [[ $(uname -m) != x86_64 ]]; then
-    gdb=gdb-multiarch
+    gdb='gdb-multiarch'
     # shellcheck disable=SC2054
     loader=(-Wl,--dynamic-linker=/usr/x86_64-linux-gnu/lib/ld-linux-x86-64.so.2,-rpath,/usr/x86_64-linux-gnu/lib)
 fi
@@ -33,8 +33,9 @@ crash=$(mktemp -d crash.XXXXXX)
     cd "$crash"
     ulimit -c hard
     echo 0 >/proc/self/coredump_filter # qemu may dump itself as well as the program: keep that core small
-    show qemu-x86_64 -cpu Broadwell ../app 2>&1 | grep -v "TCG doesn't support"
-) 2>/dev/null
+    show qemu-x86_64 -cpu Broadwell ../app 2>&1 |
+        sed -e "/TCG doesn't support/d" -e 's/.* Illegal instruction .*/Illegal instruction (core dumped)/'
+)
 mv "$crash"/qemu_app_*.core app.core
 rm -r "$crash"
 

@@ -28,7 +28,10 @@ class Debugger:
     path: str
 
     def version(self) -> str:
-        banner = re.search(r"^GNU gdb.*", self._ask("--version").stdout, re.MULTILINE)
+        answer = self._ask("--version")
+        if answer.returncode:
+            raise SetupError(f"{self.path} does not start ({_complaint(answer)})", _GET_GDB)
+        banner = re.search(r"^GNU gdb.*", answer.stdout, re.MULTILINE)
         if not banner:
             raise SetupError(f"{self.path} does not answer --version as gdb does", _GET_GDB)
         return banner[0]
