@@ -45,10 +45,11 @@ def listed(rows: list[Row]) -> list[Row]:
 def established_rows() -> Iterator[Row]:
     for code in constant_names(iced_x86.Code):
         info: Any = iced_x86.OpCodeInfo(code)  # type: ignore[arg-type]
-        is_current = info.is_instruction and info.decoder_option in (0, DECODER_OPTIONS)
+        is_current = (
+            info.is_instruction and info.decoder_option in (0, DECODER_OPTIONS) and code != iced_x86.Code.POPW_CS
+        )
         has_opcode_first = info.encoding != iced_x86.EncodingKind.D3NOW
-        is_decodable = (info.mode32 and info.intel_decoder32) or (info.mode64 and info.intel_decoder64)
-        if is_current and has_opcode_first and is_decodable:
+        if is_current and has_opcode_first and (info.intel_decoder32 or info.intel_decoder64):
             form = code_form(code, 64)
             if code_flags(code, 32) or form.needs or form.kind is not Kind.ORDINARY:
                 yield established_row(info, form.mnemonic, code_flags(code, 32))
