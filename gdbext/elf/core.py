@@ -1,0 +1,142 @@
+"""A Linux core file, as the kernel, gcore and qemu write it. Layouts are those of <linux/elfcore.h>."""
+
+import struct
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import ET_CORE, PT_NOTE, Note, notes_in
+from gdbext.errors import InputError
+
+__all__ = ["CoreFile", "CoreThread", "Mapping", "Siginfo"]
+
+MAX_NOTE_BYTES = 256 << 20
+
+_NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_SIGINFO, _NT_FILE = 1, 3, 6, 0x53494749, 0x46494C45
+# elf_prstatus up to pr_reg: pr_cursig, pr_sighold, pr_pid
+_PRSTATUS = {4: "12x h 2x 4x I i 44x", 8: "12x h 2x 8x Q i 76x"}
+# siginfo_t: si_signo, si_code, then the union, which starts with si_addr or si_pid
+_SIGINFO = {4: "i 4x i", 8: "i 4x i 4x"}
+_PSINFO_TAIL = "i 12x 16s 80s"  # elf_prpsinfo from pr_pid on; what precedes it differs between machines
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    offset: int
+    path: str
+
+
+class Siginfo(NamedTuple):
+    number: int
+    code: int
+    address: int
+    sender: int
+
+
+@dataclass
+class CoreThread:
+    id: int
+    signal: int
+    blocked: int
+    registers: dict[str, int]
+    siginfo: Siginfo | None = None
+    notes: dict[int, bytes] = field(default_factory=dict)
+    """Its other register sets, by note type."""
+
+
+class CoreFile:
+    def __init__(self, elf: ElfFile) -> None:
+        if elf.header.type != ET_CORE:
+            raise InputError(f"{elf.path} is a program or a library, not a core dump", "Give the core file.")
+        self.elf = elf
+        self.header = elf.header
+        self.loads = sorted(elf.loads, key=lambda segment: segment.address)
+        self._starts = [segment.address for segment in self.loads]
+        self.truncated = any(s.file_size and s.offset + s.file_size > len(elf.data) for s in elf.segments)
+        # Only gcore writes a section table. The kernel has a single row, and only past 65,534 segments.
+        self.by_gcore = elf.header.section_count > 1
+        self.threads: list[CoreThread] = []
+        self.auxv: dict[int, int] = {}
+        self.mappings: list[Mapping] = []
+        self.pid: int | None = None
+        self.command: str | None = None
+        budget = MAX_NOTE_BYTES
+        for segment in (s for s in elf.segments if s.type == PT_NOTE):
+            data = elf.read_at(segment.offset, min(segment.file_size, budget))
+            budget -= len(data)
+            for note in notes_in(data, self.header.order):
+                self._take(note)
+        if not self.threads:
+            raise InputError(
+                f"{elf.path} is cut short or damaged: it holds no thread's registers",
+                "Check `ulimit -c` and the free disk space, and let the program crash again.",
+            )
+
+    def read(self, address: int, size: int) -> bytes:
+        """As many of these bytes as the core itself holds."""
+        data = b""
+        while len(data) < size and (index := bisect_right(self._starts, address + len(data))):
+            segment = self.loads[index - 1]
+            within = address + len(data) - segment.address
+            wanted = min(size - len(data), segment.file_size - within)
+            part = self.elf.read_at(segment.offset + within, wanted) if wanted > 0 else b""
+            if not part:
+                break
+            data += part
+        return data
+
+    def _take(self, note: Note) -> None:
+        if note.owner not in (b"CORE", b"LINUX"):
+            return
+        readers = {
+            _NT_PRSTATUS: self._take_thread,
+            _NT_PRPSINFO: self._take_process,
+            _NT_AUXV: self._take_auxv,
+            _NT_SIGINFO: self._take_siginfo,
+            _NT_FILE: self._take_mappings,
+        }
+        try:
+            if note.type in readers:
+                readers[note.type](note.data)
+            elif self.threads:
+                self.threads[-1].notes[note.type] = note.data
+        except (struct.error, OverflowError):
+            self.truncated = True
+
+    def _take_thread(self, data: bytes) -> None:
+        header = self.header
+        names = header.machine.registers
+        layout = f"{header.order}{_PRSTATUS[header.word_size]}{len(names)}{header.word}"
+        signal, blocked, thread_id, *values = struct.unpack_from(layout, data)
+        self.threads.append(CoreThread(thread_id, signal, blocked, dict(zip(names, values, strict=True))))
+
+    def _take_process(self, data: bytes) -> None:
+        layout = struct.Struct(self.header.order + _PSINFO_TAIL)
+        self.pid, _, command = layout.unpack(data[-layout.size :])
+        self.command = command.split(b"\0")[0].decode(errors="surrogateescape").strip()
+
+    def _take_auxv(self, data: bytes) -> None:
+        for key, value in struct.iter_unpack(self.header.order + 2 * self.header.word, data):
+            if not key:
+                break
+            self.auxv[key] = value
+
+    def _take_siginfo(self, data: bytes) -> None:
+        head = self.header.order + _SIGINFO[self.header.word_size]
+        number, code, address = struct.unpack_from(head + self.header.word, data)
+        sender = struct.unpack_from(head + "i", data)[-1]
+        if self.threads:
+            self.threads[-1].siginfo = Siginfo(number, code, address, sender)
+
+    def _take_mappings(self, data: bytes) -> None:
+        head = struct.Struct(self.header.order + 2 * self.header.word)
+        row = struct.Struct(self.header.order + 3 * self.header.word)
+        count, page_size = head.unpack_from(data)
+        names_at = head.size + count * row.size
+        rows = row.iter_unpack(data[head.size : names_at])
+        names = data[names_at:].decode(errors="surrogateescape").split("\0")
+        self.mappings = [
+            Mapping(start, end, page * page_size, name) for (start, end, page), name in zip(rows, names, strict=False)
+        ]

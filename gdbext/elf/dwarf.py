@@ -1,0 +1,125 @@
+"""Source lines and compiler options from DWARF, in the file itself or in its separate debug file."""
+
+import io
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from gdbext.elf.file import ElfFile
+from gdbext.elf.mapped import open_regular
+from gdbext.errors import InputError
+
+__all__ = ["MAX_DWARF_BYTES", "DebugInfo", "debug_file", "debug_info"]
+
+MAX_DWARF_BYTES = 64 << 20
+"""pyelftools reads and unpacks whole sections, so larger ones are left to gdb."""
+
+_MAX_UNITS_WITHOUT_INDEX = 2000
+_SHF_COMPRESSED = 0x800
+
+
+@dataclass(frozen=True)
+class DebugInfo:
+    file: str | None = None
+    line: int | None = None
+    producer: str | None = None
+    """The compiler and, from gcc or `clang -grecord-command-line`, its options."""
+
+
+def debug_file(elf: ElfFile, sysroot: str = "") -> ElfFile | None:
+    """The separate debug file, where distributions install it. Only its build-id can show that it belongs."""
+    if not elf.build_id:
+        return None
+    paths = [f"{sysroot}/usr/lib/debug/.build-id/{elf.build_id[:2]}/{elf.build_id[2:]}.debug"]
+    if link := elf.section(".gnu_debuglink"):
+        folder, name = os.path.dirname(elf.path), os.path.basename(elf.string_at(link.offset))
+        paths += [os.path.join(folder, name), os.path.join(folder, ".debug", name)]
+    for path in paths:
+        try:
+            if (candidate := ElfFile(path)).build_id == elf.build_id:
+                return candidate
+        except InputError:
+            continue
+    return None
+
+
+def debug_info(elf: ElfFile, address: int, *, lines: bool = True) -> DebugInfo:
+    if not elf.section(".debug_info") or _unpacked_size(elf) > MAX_DWARF_BYTES:
+        return DebugInfo()
+    from elftools.elf.elffile import ELFFile
+
+    try:
+        with io.BytesIO(elf.data) if isinstance(elf.data, bytes) else open_regular(elf.path) as stream:
+            dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+        unit = _unit_at(dwarf, address)
+        if unit is None:
+            return DebugInfo()
+        attributes = unit.get_top_DIE().attributes
+        producer = _text(attributes["DW_AT_producer"].value) if "DW_AT_producer" in attributes else None
+        file, line = _line_at(dwarf, unit, address) if lines else (None, None)
+        return DebugInfo(file, line, producer)
+    except Exception:  # pyelftools has no one error for damaged DWARF: it raises anything from KeyError to zlib.error
+        return DebugInfo()
+
+
+def _unpacked_size(elf: ElfFile) -> int:
+    word = elf.header.word_size  # `ch_size` is the second word of a compressed section
+    order: Any = "little" if elf.header.order == "<" else "big"
+    return sum(
+        int.from_bytes(elf.read_at(s.offset + word, word), order) if s.flags & _SHF_COMPRESSED else s.size
+        for s in elf.sections
+        if elf.section_name(s).startswith((".debug_", ".zdebug_"))
+    )
+
+
+def _unit_at(dwarf: Any, address: int) -> Any:
+    index = dwarf.get_aranges()
+    if index and index.entries and (offset := index.cu_offset_at_addr(address)) is not None:
+        return dwarf.get_CU_at(offset)
+    indexed = {entry.info_offset for entry in index.entries} if index else set()
+    # clang writes no index.
+    for _, unit in zip(range(_MAX_UNITS_WITHOUT_INDEX), dwarf.iter_CUs(), strict=False):
+        if unit.cu_offset not in indexed and _covers(dwarf, unit, address):
+            return unit
+    return None
+
+
+def _covers(dwarf: Any, unit: Any, address: int) -> bool:
+    attributes = unit.get_top_DIE().attributes
+    base = attributes["DW_AT_low_pc"].value if "DW_AT_low_pc" in attributes else 0
+    if high := attributes.get("DW_AT_high_pc"):
+        return bool(base <= address < high.value + (0 if high.form.startswith("DW_FORM_addr") else base))
+    if "DW_AT_ranges" not in attributes:
+        return False
+    for entry in dwarf.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, unit):
+        if hasattr(entry, "base_address"):
+            base = entry.base_address
+        elif entry.begin_offset <= address - (0 if entry.is_absolute else base) < entry.end_offset:
+            return True
+    return False
+
+
+def _line_at(dwarf: Any, unit: Any, address: int) -> tuple[str | None, int | None]:
+    program = dwarf.line_program_for_CU(unit)
+    previous = None
+    for state in (entry.state for entry in program.get_entries() if entry.state):
+        if previous and previous.address <= address < state.address:
+            return (_file_name(unit, program, previous.file), previous.line) if previous.line else (None, None)
+        # Of several rows for one address, gdb shows the last that starts a statement.
+        if state.end_sequence:
+            previous = None
+        elif not (previous and previous.address == state.address and previous.is_stmt and not state.is_stmt):
+            previous = state
+    return None, None
+
+
+def _file_name(unit: Any, program: Any, number: int) -> str:
+    first = 0 if program["version"] >= 5 else 1
+    entry = program["file_entry"][number - first]
+    folder = program["include_directory"][entry.dir_index - first] if entry.dir_index >= first else b""
+    working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+    return os.path.normpath(os.path.join(_text(working.value if working else b""), _text(folder), _text(entry.name)))
+
+
+def _text(value: bytes) -> str:
+    return value.decode(errors="surrogateescape")

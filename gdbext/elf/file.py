@@ -1,0 +1,84 @@
+"""An executable or a library on disk. Damaged tables read as absent ones."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from gdbext.elf.headers import PT_LOAD, PT_NOTE, Note, Section, Segment, build_id_in, notes_in, read_header
+from gdbext.elf.mapped import Data, map_file
+from gdbext.errors import InputError
+
+__all__ = ["ElfFile", "file_offset", "link_base"]
+
+_SHT_NOTE, _SHT_NOBITS = 7, 8
+_MAX_NAME_BYTES = 1 << 16
+_MAX_NOTE_BYTES = 1 << 20
+_MAX_NOTE_TABLES = 64
+
+
+class ElfFile:
+    def __init__(self, path: str, data: Data | None = None) -> None:
+        self.path = path
+        self.data = map_file(path) if data is None else data
+        header = read_header(self.read_at)
+        if header is None:
+            raise InputError(f"{path} is not an ELF file", "Give a Linux executable, library or core dump.")
+        self.header = header
+        self.segments = header.segments(self.read_at)
+        self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return self.data[offset : offset + size] if offset >= 0 else b""
+
+    def read(self, address: int, size: int) -> bytes:
+        """The bytes at a link-time address, up to the end of their segment."""
+        for segment in self.loads:
+            within = address - segment.address
+            if 0 <= within < segment.file_size:
+                return self.read_at(segment.offset + within, min(size, segment.file_size - within))
+        return b""
+
+    def string_at(self, offset: int) -> str:
+        end = self.data.find(b"\0", offset, offset + _MAX_NAME_BYTES) if offset < len(self.data) else -1
+        return self.data[offset:end].decode(errors="surrogateescape") if end >= 0 else ""
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return self.header.sections(self.read_at)
+
+    def section_name(self, section: Section) -> str:
+        names = self.header.names_section(self.sections)
+        return self.string_at(names.offset + section.name_offset) if names else ""
+
+    @cached_property
+    def _sections_by_name(self) -> dict[str, Section]:
+        return {self.section_name(s): s for s in reversed(self.sections) if s.type != _SHT_NOBITS}
+
+    def section(self, name: str) -> Section | None:
+        return self._sections_by_name.get(name)
+
+    def section_at(self, address: int) -> Section | None:
+        loaded = (s for s in self.sections if s.allocated and s.type != _SHT_NOBITS)
+        return next((s for s in loaded if s.address <= address < s.address + s.size), None)
+
+    def contents(self, section: Section) -> bytes:
+        return self.read_at(section.offset, section.size)
+
+    def notes(self) -> Iterator[Note]:
+        tables = [(s.offset, s.file_size, s.align) for s in self.segments if s.type == PT_NOTE]
+        tables += [(s.offset, s.size, s.align) for s in self.sections if s.type == _SHT_NOTE]
+        for offset, size, align in tables[:_MAX_NOTE_TABLES]:
+            yield from notes_in(self.read_at(offset, min(size, _MAX_NOTE_BYTES)), self.header.order, align)
+
+    @cached_property
+    def build_id(self) -> str | None:
+        return build_id_in(self.notes())
+
+
+def link_base(segments: list[Segment]) -> int:
+    """The link-time address of the file's first byte."""
+    return next((s.address - s.offset for s in segments if s.type == PT_LOAD), 0)
+
+
+def file_offset(segments: list[Segment], address: int) -> int | None:
+    loads = (s for s in segments if s.type == PT_LOAD)
+    return next((address - s.address + s.offset for s in loads if 0 <= address - s.address < s.file_size), None)

@@ -1,0 +1,117 @@
+"""Symbol tables, searched in place: parsing the million rows of a large library would take seconds."""
+
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import Section
+
+__all__ = ["Symbol", "SymbolTable", "function_at", "symbol_tables"]
+
+_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
+_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
+_STB_LOCAL = 0
+_ROW = {4: "IIIBBH", 8: "IBBHQQ"}  # Elf32_Sym, Elf64_Sym
+_VALUE_AT = {4: 4, 8: 8}
+_BLOCK_BITS = 16
+_LONGEST_FUNCTION_BLOCKS = 64
+
+
+class Symbol(NamedTuple):
+    name_offset: int
+    """From the start of the file."""
+    address: int
+    size: int
+    type: int
+    local: bool
+    section: int
+
+    @property
+    def is_code(self) -> bool:
+        return bool(self.section) and self.type in (_STT_FUNC, _STT_GNU_IFUNC, _STT_NOTYPE)
+
+
+class SymbolTable:
+    def __init__(self, elf: ElfFile, section: Section) -> None:
+        self._elf = elf
+        self._row = struct.Struct(elf.header.order + _ROW[elf.header.word_size])
+        self._start = section.offset
+        self._count = max(0, min(section.size, len(elf.data) - section.offset)) // self._row.size
+        self._strings = elf.sections[section.link]
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Symbol:
+        if not 0 <= index < self._count:
+            raise IndexError(index)
+        row = self._row.unpack_from(self._elf.data, self._start + index * self._row.size)
+        if self._elf.header.word_size == 8:
+            name, info, _, section, address, size = row
+        else:
+            name, address, size, info, _, section = row
+        return Symbol(self._strings.offset + name, address, size, info & 0xF, info >> 4 == _STB_LOCAL, section)
+
+    def __iter__(self) -> Iterator[Symbol]:
+        return map(self.__getitem__, range(self._count))
+
+    def near(self, address: int) -> Iterator[Symbol]:
+        """The code symbols that start at or before `address`, from the nearest 64 KB block that has a sized one."""
+        header = self._elf.header
+        third_byte = _VALUE_AT[header.word_size] + (2 if header.order == "<" else header.word_size - 3)
+        column = self._elf.data[self._start + third_byte : self._start + self._count * self._row.size : self._row.size]
+        last_block = address >> _BLOCK_BITS
+        for block in range(last_block, max(-1, last_block - _LONGEST_FUNCTION_BLOCKS), -1):
+            symbols = map(self.__getitem__, _positions(column, block & 0xFF))
+            found = [s for s in symbols if s.address >> _BLOCK_BITS == block and s.address <= address and s.is_code]
+            yield from found
+            if any(symbol.size for symbol in found):
+                return
+
+    def named(self, name: str) -> Symbol | None:
+        """The symbol that defines `name`."""
+        strings, data = self._strings, self._elf.data
+        end = self._start + self._count * self._row.size
+        at = data.find(
+            name.encode() + b"\0", min(strings.offset, len(data)), min(strings.offset + strings.size, len(data))
+        )
+        while at >= 0:
+            key = struct.pack(self._elf.header.order + "I", (at - strings.offset) & 0xFFFFFFFF)
+            row = data.find(key, min(self._start, len(data)), min(end, len(data)))
+            while row >= 0:
+                index, misaligned = divmod(row - self._start, self._row.size)
+                if not misaligned and self[index].section:
+                    return self[index]
+                row = data.find(key, row + 1, end)
+            at = data.find(name.encode() + b"\0", at + 1, min(strings.offset + strings.size, len(data)))
+        return None
+
+
+def _positions(column: bytes, value: int) -> Iterator[int]:
+    position = column.find(value)
+    while position >= 0:
+        yield position
+        position = column.find(value, position + 1)
+
+
+def symbol_tables(elf: ElfFile) -> list[SymbolTable]:
+    """The full table, then the dynamic one."""
+    found = (next((s for s in elf.sections if s.type == kind), None) for kind in (_SHT_SYMTAB, _SHT_DYNSYM))
+    return [SymbolTable(elf, section) for section in found if section and section.link < len(elf.sections)]
+
+
+def function_at(elf: ElfFile, address: int, starting_at: int | None = None) -> tuple[str, int, int] | None:
+    """Name, start and size of the sized symbol that contains `address`, else of any symbol at `starting_at`.
+
+    A symbol without a size says nothing about the code after it, so it counts only where a function is known to start.
+    """
+    for table in symbol_tables(elf):
+        near = list(table.near(address))
+        fitting = [s for s in near if address < s.address + s.size] or [s for s in near if s.address == starting_at]
+        # `$x`, `$d` and the like mark kinds of content, not functions.
+        named = [(name, s) for s in fitting if (name := elf.string_at(s.name_offset)) and not name.startswith("$")]
+        if named:
+            name, best = min(named, key=lambda n: (-n[1].address, n[1].local, len(n[0]) - len(n[0].lstrip("_")), n[0]))
+            return name, best.address, best.size if address < best.address + best.size else 0
+    return None
