@@ -11,7 +11,7 @@ from . import stops
 __all__ = ["answer", "selection_kept"]
 
 _PAGE = 4096
-_LISTINGS = ("info auxv", "info files", "info proc mappings", "info program", "maint print target-stack")
+_LISTINGS = ("info auxv", "info files", "info program", "maint print target-stack")
 _QUESTIONS: Dict[str, Callable[..., Any]] = {}
 
 
@@ -130,19 +130,13 @@ def _siginfo() -> Optional[Dict[str, int]]:
 
 
 @_question
-def vector_registers(thread_id: Optional[int], names: List[str]) -> Dict[str, str]:
-    """In hex and memory order; those that gdb cannot show are left out. Without a thread, the selected frame's."""
-    if thread_id is None:
-        return _register_bytes(gdb.selected_frame(), names)
-    with _in_thread(thread_id) as frame:
-        return _register_bytes(frame, names)
-
-
-def _register_bytes(frame: gdb.Frame, names: List[str]) -> Dict[str, str]:
+def vector_registers(thread_id: int, names: List[str]) -> Dict[str, str]:
+    """In hex and memory order; those that gdb cannot show are left out."""
     found = {}
-    for name in names:
-        with contextlib.suppress(gdb.error, ValueError):
-            found[name] = _bytes_of(frame.read_register(name)).hex()
+    with _in_thread(thread_id) as frame:
+        for name in names:
+            with contextlib.suppress(gdb.error, ValueError):
+                found[name] = _bytes_of(frame.read_register(name)).hex()
     return found
 
 
@@ -189,6 +183,11 @@ def source_line(address: int) -> Optional[Dict[str, Any]]:
 
 
 @_question
+def disassemble(address: int) -> str:
+    return str(gdb.newest_frame().architecture().disassemble(address)[0]["asm"])
+
+
+@_question
 def symbol(address: int) -> str:
     return _execute(f"info symbol {address:#x}")
 
@@ -219,6 +218,8 @@ def address_of(expression: str) -> int:
         return int(places[0].pc)
     kind = value.type.strip_typedefs()
     if kind.code in (gdb.TYPE_CODE_FUNC, gdb.TYPE_CODE_METHOD, gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_ERROR):
+        if value.address is None:
+            raise gdb.error("It has no address.")
         value = value.address
     elif kind.code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
         raise gdb.error("It is neither a function nor an address.")

@@ -1,0 +1,58 @@
+"""All that is known about one crash, whichever source it came from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gdbext.cpu.model import Cpu
+from gdbext.evidence.fault import Delivery
+from gdbext.evidence.image import CodeSource, Image
+from gdbext.evidence.program import Function
+from gdbext.evidence.target import Frame, Origin, Signal
+from gdbext.isa.instruction import Instruction
+
+__all__ = ["Crash", "Location"]
+
+
+@dataclass(frozen=True)
+class Location:
+    address: int | None = None
+    file: str | None = None
+    offset: int | None = None
+    """In the file."""
+    file_address: int | None = None
+    """The link-time address, which objdump and addr2line take."""
+    build_id: str | None = None
+    function: str | None = None
+    function_offset: int | None = None
+    source_file: str | None = None
+    source_line: int | None = None
+    package: str | None = None
+    loading: bool | None = None
+    """Whether the dynamic loader was running a library's initialisers. It takes a backtrace to know."""
+    generated: bool = False
+    """The code is in memory that no file backs, as a JIT compiler's is."""
+
+
+@dataclass(frozen=True)
+class Crash:
+    input: str
+    origin: Origin
+    arch: str | None
+    delivery: Delivery = Delivery.NONE
+    asked: bool = False
+    """The user named an address; no signal is being explained."""
+    signal: Signal | None = None
+    pid: int | None = None
+    thread: int | None = None
+    instruction: Instruction | None = None
+    code_source: CodeSource | None = None
+    location: Location | None = None
+    function: Function | None = None
+    image: Image | None = None
+    cpu: Cpu | None = None
+    recorded_cpu: Cpu | None = None
+    """The one that ran the process, where the user asked about another."""
+    frames: tuple[Frame, ...] | None = None
+    emulator: str | None = None
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,147 @@
+"""Finds the instruction that faulted. After a handler has raised the signal again or aborted, it is not at pc."""
+
+import signal
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum
+from itertools import chain, islice, pairwise
+
+from gdbext.evidence.platforms import platform
+from gdbext.evidence.platforms.base import SignalFrame
+from gdbext.evidence.program import Program
+from gdbext.evidence.target import Frame, Origin, Signal, Target, Thread
+
+__all__ = ["MAX_THREADS", "Delivery", "Fault", "find_fault"]
+
+MAX_THREADS = 4096
+_STACK_BYTES = {Origin.CORE: 1 << 20, Origin.PROCESS: 1 << 18, Origin.REMOTE: 1 << 16}
+_OUTERMOST = {"main", "_start", "__libc_start_main", "start_thread", "clone", "clone3"}
+_RAISERS = ("raise", "abort", "kill")
+
+
+class Delivery(Enum):
+    FAULT = "fault"
+    """The CPU refused the instruction at pc."""
+    UNRECORDED = "unrecorded"
+    """A SIGILL, with no record of where it came from."""
+    HANDLER = "handler"
+    """The CPU refused an instruction, and the program's own handler took over."""
+    PERHAPS_HANDLER = "perhaps-handler"
+    """A stack holds the frame of such a handler, but it may have returned long ago."""
+    SENT = "sent"
+    """`kill`, `raise` or their kin."""
+    NONE = "none"
+    """Another signal, or none."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    delivery: Delivery
+    thread: Thread
+    signal: Signal | None
+    """What the process stopped or died with."""
+    frame: SignalFrame | None = None
+    warning: str | None = None
+
+    @property
+    def pc(self) -> int | None:
+        return self.frame.pc if self.frame else self.thread.pc
+
+    def backtrace(self, target: Target) -> list[Frame] | None:
+        """From the fault outwards, where gdb is at hand."""
+        frames = target.debugger.frames(self.thread)
+        if frames is None or self.frame is None:
+            return frames
+        index = _interrupted_at(frames, self.frame)
+        return None if index is None else frames[index:]
+
+
+def find_fault(program: Program, cannot_run: Callable[[int], bool]) -> Fault | None:
+    """None where there is no thread. `cannot_run` says that the instruction at an address is sure to fault."""
+    target = program.target
+    others = target.threads()
+    first = next(others, None)
+    if first is None:
+        return None
+    fault = _at_pc(program, first, first.signal, cannot_run)
+    if fault.delivery is Delivery.FAULT:
+        # A handler may itself end in a trap, as Rust's abort does.
+        below = _below_handler(target, first, first.signal, cannot_run)
+        return below if below and below.delivery is Delivery.HANDLER and not below.warning else fault
+    for thread in islice(chain([first], others), MAX_THREADS):
+        if (own := _at_pc(program, thread, thread.signal, cannot_run)).delivery is Delivery.FAULT:
+            return own
+        below = _below_handler(target, thread, first.signal, cannot_run)
+        if below and below.delivery is Delivery.HANDLER:
+            return below
+        if below and fault.delivery is Delivery.NONE:
+            fault = below
+    return fault
+
+
+def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]) -> Fault:
+    if taken is None or taken.number != signal.SIGILL:
+        return Fault(Delivery.NONE, thread, taken)
+    if taken.code is not None and taken.code > 0:
+        return Fault(Delivery.FAULT, thread, taken)
+    if thread.pc is None:
+        return Fault(Delivery.UNRECORDED if taken.code is None else Delivery.SENT, thread, taken)
+    system = platform(program.target.machine.name)
+    stuck = cannot_run(thread.pc)
+    after_call = system.follows_system_call(program.code(thread.pc - 4, 4)[0])
+    if taken.code is None:
+        return Fault(Delivery.SENT if after_call and not stuck else Delivery.UNRECORDED, thread, taken)
+    # A handler raised it again while it was blocked, so it arrived as the handler returned to the instruction.
+    own = taken.sender in (None, program.target.pid)
+    again = (stuck and not after_call) or (own and system.restarts_fault(thread))
+    return Fault(Delivery.FAULT if again else Delivery.SENT, thread, taken)
+
+
+def _below_handler(
+    target: Target, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]
+) -> Fault | None:
+    candidates = [f for f in _signal_frames(target, thread) if f.illegal or (f.illegal is None and cannot_run(f.pc))]
+    if not candidates:
+        return None
+    frames = target.debugger.frames(thread) or []
+    # The oldest is the first fault; any newer one happened while it was being handled.
+    for frame in reversed(candidates):
+        if _interrupted_at(frames, frame) is not None:
+            return Fault(Delivery.HANDLER, thread, taken, frame)
+    if _reaches_bottom(frames):
+        return None
+    for frame in reversed(candidates):
+        if frame.on_alternate_stack or _still_blocked(thread, frame):
+            return Fault(Delivery.HANDLER, thread, taken, frame)
+    if thread.signal and thread.signal.number == signal.SIGILL:
+        warning = "The fault was found by searching the stack for a signal frame; a backtrace would confirm it."
+        return Fault(Delivery.HANDLER, thread, taken, candidates[0], warning)
+    aborted = thread.signal and thread.signal.number == signal.SIGABRT
+    # The kernel's record of the mask has already shown that no ordinary handler is running.
+    return Fault(Delivery.PERHAPS_HANDLER, thread, taken, candidates[0]) if aborted else None
+
+
+def _signal_frames(target: Target, thread: Thread) -> Iterator[SignalFrame]:
+    if thread.sp is None:
+        return
+    size = _STACK_BYTES[target.origin]
+    end = next((region.end for region in target.regions if region.start <= thread.sp < region.end), thread.sp + size)
+    yield from platform(target.machine.name).signal_frames(
+        target.read(thread.sp, min(size, end - thread.sp)), thread.sp
+    )
+
+
+def _interrupted_at(frames: list[Frame], saved: SignalFrame) -> int | None:
+    pairs = enumerate(pairwise(frames), 1)
+    return next((index for index, (newer, frame) in pairs if newer.signal and frame.pc == saved.pc), None)
+
+
+def _reaches_bottom(frames: list[Frame]) -> bool:
+    """Whether gdb unwound the whole stack, with the C library's symbols to guide it."""
+    names = [(frame.name or "").removeprefix("__GI_") for frame in frames]
+    return bool(_OUTERMOST.intersection(names)) and (all(names) or any(name.endswith(_RAISERS) for name in names))
+
+
+def _still_blocked(thread: Thread, frame: SignalFrame) -> bool:
+    """Entering a handler blocks signals, and leaving it unblocks them. i386 frames record the first 32 only."""
+    return bool(thread.blocked and thread.blocked & ~frame.blocked & 0x7FFFFFFF)

@@ -1,0 +1,22 @@
+"""Bytes as tools print them and people paste them."""
+
+import re
+
+from gdbext.errors import InputError
+
+__all__ = ["parse_hex"]
+
+_SEPARATORS = re.compile(r"[\s,:;<>\[\]\"'-]+|(?=\\x)")
+_GROUP = re.compile(r"(?:0x|\\x)([0-9a-f])|(?:0x|\\x)?((?:[0-9a-f]{2})+)", re.IGNORECASE)
+_SHOWN = 40
+
+
+def parse_hex(text: str) -> bytes:
+    """Where a kernel's `Code:` line marks a byte with <>, the bytes from that one on."""
+    wanted = text[max(0, text.find("<")) :].removeprefix("Code:")
+    groups = [_GROUP.fullmatch(word) for word in _SEPARATORS.split(wanted) if word]
+    if not groups or not all(groups):
+        shown = text if len(text) <= _SHOWN else text[:_SHOWN] + "..."
+        raise InputError(f"'{shown}' is not a sequence of bytes", "Give pairs of hex digits, such as c5f9efc0.")
+    # Go and Valgrind leave out a byte's leading zero.
+    return bytes.fromhex("".join(group[2] or "0" + group[1] for group in groups if group))

@@ -1,0 +1,143 @@
+"""Finds the file behind a loaded module, and decides whether it is the build that the process ran."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from gdbext.elf.file import ElfFile, file_offset, link_base
+from gdbext.elf.headers import PT_NOTE, Header, Segment, build_id_in, notes_in
+from gdbext.errors import InputError
+from gdbext.evidence.modules import Module, Modules
+from gdbext.evidence.target import Origin, Target
+
+__all__ = ["CodeSource", "FileProblem", "Image", "Search", "load_image"]
+
+CodeSource = Literal["memory", "verified-file", "unverified-file", "text"]
+
+_PAGE = 4096
+_MAX_NOTE_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where the user says that the files are."""
+
+    executable: str | None = None
+    sysroot: str | None = None
+
+
+@dataclass(frozen=True)
+class FileProblem:
+    kind: Literal["missing", "unreadable", "another-build"]
+    path: str
+    """The file that was looked at."""
+    build_id: str | None = None
+    """That file's, where it is another build."""
+
+    @property
+    def state(self) -> str:
+        return {"missing": "missing", "unreadable": "unreadable here", "another-build": "another build here"}[self.kind]
+
+
+@dataclass(frozen=True)
+class Image:
+    module: Module
+    main: bool
+    build_id: str | None
+    """As the process had it in memory."""
+    header: Header | None
+    segments: list[Segment]
+    elf: ElfFile | None = None
+    """None unless nothing speaks against its being the right build."""
+    verified: bool = False
+    problem: FileProblem | None = None
+
+    @property
+    def bias(self) -> int:
+        """What the loader added to the file's link-time addresses."""
+        return self.module.start - link_base(self.segments)
+
+    def offset(self, address: int) -> int | None:
+        for mapping in self.module.mappings:
+            if mapping.start <= address < mapping.end:
+                return address - mapping.start + mapping.offset
+        return file_offset(self.segments, address - self.bias)
+
+
+def load_image(target: Target, modules: Modules, module: Module, address: int, search: Search) -> Image:
+    """`address` is code within the module: where the process's copy of it is at hand, the file must agree with it."""
+    header, segments = modules.headers(module.start) or (None, [])
+    wanted = _build_id_in_memory(target, module, header, segments) if header else None
+    main = modules.is_main(module)
+    problems = []
+    unverified = None
+    for path, chosen in _candidates(target, module, address, main, search):
+        try:
+            elf = ElfFile(path)
+        except InputError:
+            if os.path.lexists(path):
+                problems.append(FileProblem("unreadable", path))
+            continue
+        image = Image(module, main, wanted, elf.header, elf.segments, elf)
+        recorded = wanted or _build_id_in_memory(target, module, elf.header, elf.segments)
+        if target.origin is Origin.FILE or (recorded and recorded == elf.build_id):
+            return Image(module, main, elf.build_id, elf.header, elf.segments, elf, verified=True)
+        replaced = module.deleted and path == module.path
+        if recorded or replaced or _differs(target, image, elf, address):
+            problems.append(FileProblem("another-build", path, elf.build_id))
+        elif chosen and unverified is None:
+            unverified = image
+    missing = FileProblem("missing", _under(search.sysroot, module.path))
+    return unverified or Image(module, main, wanted, header, segments, problem=problems[0] if problems else missing)
+
+
+def _candidates(target: Target, module: Module, address: int, main: bool, search: Search) -> Iterator[tuple[str, bool]]:
+    """Paths to try, and for each whether it is more than a guess, which only a build-id could confirm."""
+    debugger = target.debugger
+    paths = [(search.executable or debugger.executable if main else debugger.file_for(address), True)]
+    if target.origin is Origin.PROCESS:
+        paths += [(f"/proc/{target.pid}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
+        paths.insert(0, (module.path, True))
+    name = os.path.basename(module.path)
+    if search.sysroot:
+        paths += [(_under(search.sysroot, module.path), True), (os.path.join(search.sysroot, name), True)]
+    paths.append((module.path, not search.sysroot))
+    if target.origin is Origin.CORE:
+        folder = os.path.dirname(target.name)
+        paths += [(os.path.join(folder, module.path), not search.sysroot), (os.path.join(folder, name), False)]
+    seen = set()
+    for path, chosen in paths:
+        if path and path not in seen and "\0" not in path:
+            seen.add(path)
+            yield path, chosen
+
+
+def _under(sysroot: str | None, path: str) -> str:
+    return os.path.join(sysroot, os.path.normpath("/" + path).lstrip("/")) if sysroot else path
+
+
+def _build_id_in_memory(target: Target, module: Module, header: Header, segments: list[Segment]) -> str | None:
+    # By address, not in the first page: patchelf moves the notes of many wheels to the end of the file.
+    bias = module.start - link_base(segments)
+    for segment in (s for s in segments if s.type == PT_NOTE):
+        data = target.read(bias + segment.address, min(segment.file_size, _MAX_NOTE_BYTES))
+        if build_id := build_id_in(notes_in(data, header.order, segment.align)):
+            return build_id
+    return None
+
+
+def _differs(target: Target, image: Image, elf: ElfFile, address: int) -> bool:
+    """Whether the file contradicts what there is of the process's own copy: the first page, and the code."""
+    if elf.header.machine != target.machine or not elf.loads:
+        return True
+    linked = address - image.bias
+    if file_offset(elf.segments, linked) is None or image.offset(address) != file_offset(elf.segments, linked):
+        return True
+    constant = [segment for segment in elf.loads if not segment.writable]
+    for place in (link_base(elf.segments), linked // _PAGE * _PAGE):
+        if any(s.address <= place < s.address + s.file_size for s in constant):
+            on_disk = elf.read(place, _PAGE)
+            if not on_disk.startswith(target.read(image.bias + place, len(on_disk))):
+                return True
+    return False

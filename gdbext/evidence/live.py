@@ -1,0 +1,114 @@
+"""A process that gdb has stopped, here or remote, or a program that it has merely loaded."""
+
+import re
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from gdbext.elf.core import Mapping as FileMapping
+from gdbext.elf.file import ElfFile
+from gdbext.elf.machines import machine_named
+from gdbext.errors import InputError
+from gdbext.evidence.channel import Channel
+from gdbext.evidence.platforms import platform
+from gdbext.evidence.target import Debugger, Origin, Region, Signal, Thread
+
+__all__ = ["LiveTarget"]
+
+_AUXV_ROW = re.compile(r"^(\d+)\s+\S+\s.*?\s(0x[0-9a-f]+|\d+)(?: \".*)?$", re.MULTILINE)
+_MAPS_ROW = re.compile(r"^(\w+)-(\w+) ..(.). (\w+) \S+ \d+ *(.*)$", re.MULTILINE)
+_TEXT_SECTION = re.compile(r"^\s*(0x\w+) - 0x\w+ is \.text$", re.MULTILINE)
+
+
+class LiveTarget:
+    def __init__(self, channel: Channel, state: dict[str, Any], origin: Origin, debugger: Debugger) -> None:
+        self._channel = channel
+        self._state = state
+        self.origin = origin
+        self.debugger = debugger
+        self.machine = machine_named(state["architecture"])
+        self.order = ">" if self.machine.name in ("s390x", "ppc", "sparc64") else "<"
+        self.pid: int | None = state["pid"] or None
+        self.name: str = debugger.executable or f"process {self.pid}"
+        self.warnings: Sequence[str] = []
+        self.auxv: Mapping[int, int] = {}
+        self.mappings: Sequence[FileMapping] = []
+        self.regions: Sequence[Region] = []
+        if origin is Origin.FILE:
+            self.mappings = self._file_mappings()
+            return
+        self.auxv = {int(key): int(value, 0) for key, value in _AUXV_ROW.findall(self._listing("info auxv"))}
+        # A stub's process id means nothing here: qemu's is 1.
+        if origin is Origin.PROCESS:
+            self._read_maps()
+
+    def read(self, address: int, size: int) -> bytes:
+        if self.origin is Origin.FILE or size <= 0 or not 0 <= address < 1 << 8 * self.machine.word_size:
+            return b""
+        return bytes.fromhex(self._channel.try_ask("memory", address, size) or "")
+
+    def threads(self) -> Iterator[Thread]:
+        stopped = self._state["stopped_threads"]
+        if not stopped:
+            return
+        last = self._state["last_stop"]
+        if last and last["thread"] in stopped:
+            first, name = last["thread"], last["signal"]
+        else:
+            first, name = self._stop_before_loading(stopped)
+        for thread_id in [first, *(other for other in stopped if other != first)]:
+            if thread := self._thread(thread_id, name if thread_id == first else None):
+                yield thread
+
+    def vector_registers(self, thread_id: int, names: Sequence[str]) -> dict[str, bytes]:
+        found = self._channel.try_ask("vector_registers", thread_id, list(names)) or {}
+        return {name: bytes.fromhex(value) for name, value in found.items()}
+
+    def _stop_before_loading(self, stopped: list[int]) -> tuple[int, str | None]:
+        """The thread and signal of a stop that gdbext was not there to see."""
+        report = self._listing("info program")
+        name = re.search(r"signal (SIG\w+)", report)
+        address = re.search(r"stopped at (0x[0-9a-f]+)", report)
+        threads = [self._thread(thread_id, None) for thread_id in stopped] if len(stopped) > 1 else []
+        there = [t for t in threads if t and address and t.pc == int(address[1], 16)]
+        signalled = [t for t in there if t.signal and name and t.signal.name == name[1]]
+        return next((t.id for t in signalled + there), stopped[0]), name[1] if name else None
+
+    def _thread(self, thread_id: int, signal_name: str | None) -> Thread | None:
+        wanted = ["sp", *platform(self.machine.name).status_registers]
+        found = self._channel.try_ask("thread", thread_id, wanted)
+        if found is None:
+            return None
+        number = getattr(signal.Signals, signal_name or "", None)
+        taken = Signal(int(number)) if number else None
+        info = found["siginfo"]
+        # Valgrind's stub reports a siginfo with nothing in it but the number.
+        if info and info["number"] and (info["code"] or info["sender"] or self.origin is Origin.PROCESS):
+            taken = Signal.from_siginfo(**info)
+        return Thread(thread_id, found["pc"], found["registers"].get("sp"), found["registers"], taken)
+
+    def _listing(self, command: str) -> str:
+        return self._channel.try_ask("listing", command) or ""
+
+    def _read_maps(self) -> None:
+        try:
+            text = Path(f"/proc/{self._state['selected_thread']}/maps").read_text(errors="surrogateescape")
+        except OSError:
+            return
+        rows = [(int(a, 16), int(b, 16), x == "x", int(o, 16), path) for a, b, x, o, path in _MAPS_ROW.findall(text)]
+        self.regions = [Region(start, end, executable) for start, end, executable, _, _ in rows]
+        self.mappings = [
+            FileMapping(start, end, offset, path.replace("\\012", "\n"))
+            for start, end, _, offset, path in rows
+            if path.startswith("/")
+        ]
+
+    def _file_mappings(self) -> list[FileMapping]:
+        """The program's segments where gdb has them: after a run, that is where they were loaded."""
+        elf = ElfFile(self.name)
+        if not elf.loads:
+            raise InputError(f"{self.name} is not a program or a shared library", "Link it first.")
+        text, loaded = elf.section(".text"), _TEXT_SECTION.search(self._listing("info files"))
+        bias = int(loaded[1], 16) - text.address if text and loaded else 0
+        return [FileMapping(bias + s.address, bias + s.address + s.memory_size, s.offset, self.name) for s in elf.loads]

@@ -1,0 +1,141 @@
+"""x86-64 and i386 Linux. Signal frames are laid out as in <asm/sigcontext.h>."""
+
+import re
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gdbext.cpu.features import catalogue, feature
+from gdbext.cpu.lookup import host_cpu
+from gdbext.cpu.model import Cpu
+from gdbext.cpu.x86.glibc import cpu_from_glibc
+from gdbext.cpu.x86.xsave import cpu_from_xcr0
+from gdbext.elf.core import CoreFile
+from gdbext.evidence.modules import Modules
+from gdbext.evidence.platforms.base import Platform, SignalFrame
+from gdbext.evidence.platforms.xsave import LEGACY_SIZE, SOFTWARE_BYTES_AT, layout_from_note, registers_in_area
+from gdbext.evidence.target import Origin, Target, Thread
+
+__all__ = ["load"]
+
+_NT_PRFPREG, _NT_PRXFPREG, _NT_X86_XSTATE, _NT_X86_XSAVE_LAYOUT = 2, 0x46E62B7F, 0x202, 0x205
+_RESUME_FLAG = 1 << 16  # set in the EFLAGS that a fault saves, and clear after a system call or an interrupt
+_TRAP_INVALID_OPCODE, _LAST_TRAP = 6, 32
+_SOFTWARE_BYTES = struct.Struct("<IIQI")  # magic1, extended_size, xfeatures, xstate_size
+_FP_XSTATE_MAGIC1 = 0x46505853
+_MAX_FRAME_BYTES = 16384
+_STATES_THAT_GCORE_DROPS = ("amx", "apx")
+
+_GENERAL_64 = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
+# uc_stack, then sigcontext: the general registers, cs, err, trapno, oldmask, cr2, fpstate
+_CONTEXT_64 = struct.Struct("<Q 8x Q 18Q H 6x 5Q")
+_CS_AT_64 = 24 + 18 * 8
+_USER_CS_64 = re.compile(rb"\x33\0\0\0\0\0(?:\x2b\0|\0\0)")  # cs, gs, fs, ss
+
+_GENERAL_32 = "edi esi ebp esp ebx edx ecx eax"
+# the general registers, trapno, err, eip, cs, eflags, esp_at_signal, ss, fpstate, oldmask
+_CONTEXT_32 = struct.Struct("<8I 9I")
+_CS_AT_32 = 11 * 4
+_USER_CS_32 = re.compile(rb"[\x23\x73]\0(?=.{10}[\x2b\x7b]\0)", re.DOTALL)
+_FSAVE_SIZE = 112  # on i386 the FXSAVE area follows the older format
+
+
+def load(name: str) -> Platform:
+    return _X86(name)
+
+
+class _X86(Platform):
+    status_registers = ("eflags",)
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._wide = name == "x86_64"
+
+    def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
+        # gcore makes up an XCR0 from the registers that gdb knows, and through a stub those are the stub's choice.
+        xcr0 = _xcr0(core.threads[0].notes) if core and target.mappings else None
+        found = (cpu_from_glibc(block, self._name, xcr0) for _, block in modules.runtime_data())
+        cpu = next(filter(None, found), None)
+        if target.origin is Origin.PROCESS:
+            return _with_host_switches(cpu) if cpu else replace(host_cpu(), arch=self._name)
+        cpu = cpu or cpu_from_xcr0(self._name, xcr0, target.auxv)
+        return _without_claims_of_gcore(cpu) if cpu and core and core.by_gcore else cpu
+
+    def signal_frames(self, stack: bytes, address: int) -> Iterator[SignalFrame]:
+        pattern, cs_at, layout = (
+            (_USER_CS_64, _CS_AT_64, _CONTEXT_64) if self._wide else (_USER_CS_32, _CS_AT_32, _CONTEXT_32)
+        )
+        for match in pattern.finditer(stack):
+            start = match.start() - cs_at
+            if start >= 0 and start + layout.size <= len(stack) and (address + start) % 4 == 0:
+                parse = _frame_64 if self._wide else _frame_32
+                frame = parse(layout.unpack_from(stack, start), address + start)
+                # A handler's own copy of the context points at the original's vector state, far from itself.
+                if frame and frame.pc and 0 < frame.vector_state - frame.address < _MAX_FRAME_BYTES:
+                    yield frame
+
+    def restarts_fault(self, thread: Thread) -> bool:
+        return bool(thread.registers.get("eflags", 0) & _RESUME_FLAG)
+
+    def follows_system_call(self, before: bytes) -> bool:
+        return before.endswith((b"\x0f\x05", b"\xcd\x80"))
+
+    def registers_in_notes(self, notes: Mapping[int, bytes], names: Sequence[str]) -> dict[str, bytes]:
+        area = notes.get(_NT_X86_XSTATE) or notes.get(_NT_PRFPREG if self._wide else _NT_PRXFPREG, b"")
+        layout = layout_from_note(notes.get(_NT_X86_XSAVE_LAYOUT, b""))
+        return registers_in_area(area, _xcr0(notes) or 0, names, layout)
+
+    def registers_in_frame(self, target: Target, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
+        start = frame.vector_state + (0 if self._wide else _FSAVE_SIZE)
+        area = target.read(start, LEGACY_SIZE)
+        if len(area) < LEGACY_SIZE:
+            return {}
+        magic, _, enabled, size = _SOFTWARE_BYTES.unpack_from(area, SOFTWARE_BYTES_AT)
+        if magic != _FP_XSTATE_MAGIC1:
+            return registers_in_area(area, 0, names)
+        return registers_in_area(target.read(start, min(size, _MAX_FRAME_BYTES)), enabled, names)
+
+
+def _frame_64(fields: tuple[int, ...], address: int) -> SignalFrame | None:
+    stack_start, stack_size, *general, _, _, trap, blocked, _, vector_state = fields
+    registers = dict(zip(_GENERAL_64.split(), general, strict=True))
+    alternate = stack_start <= address < stack_start + stack_size
+    illegal = _illegal(trap, registers["eflags"])
+    return SignalFrame(
+        address, registers["rip"], registers["rsp"], illegal, blocked, registers, vector_state, alternate
+    )
+
+
+def _frame_32(fields: tuple[int, ...], address: int) -> SignalFrame | None:
+    *general, trap, _, eip, _, eflags, esp_at_signal, _, vector_state, blocked = fields
+    registers = dict(zip(_GENERAL_32.split(), general, strict=True), eip=eip, eflags=eflags)
+    if registers["esp"] != esp_at_signal:
+        return None
+    return SignalFrame(address, eip, esp_at_signal, _illegal(trap, eflags), blocked, registers, vector_state)
+
+
+def _illegal(trap: int, eflags: int) -> bool | None:
+    """`trapno` is the thread's last trap, however long ago; the resume flag shows that it is this one."""
+    if trap > _LAST_TRAP:  # qemu's
+        return None
+    return trap == _TRAP_INVALID_OPCODE and bool(eflags & _RESUME_FLAG)
+
+
+def _xcr0(notes: Mapping[int, bytes]) -> int | None:
+    field = notes.get(_NT_X86_XSTATE, b"")[SOFTWARE_BYTES_AT : SOFTWARE_BYTES_AT + 8]
+    return int.from_bytes(field, "little") or None
+
+
+def _with_host_switches(cpu: Cpu) -> Cpu:
+    """A live process shows no XCR0, but Linux hides the flags whose register state it has switched off."""
+    host = host_cpu()
+    off = {name for name in cpu.present if feature(cpu.arch, name).state and host.has(name) is False}
+    if not off:
+        return cpu
+    return replace(cpu, without_os_support=cpu.without_os_support | off, remarks=cpu.remarks + host.remarks)
+
+
+def _without_claims_of_gcore(cpu: Cpu) -> Cpu:
+    dropped = {row.name for row in catalogue(cpu.arch).values() if row.state in _STATES_THAT_GCORE_DROPS}
+    absent = cpu.absent - dropped if cpu.source == "xsave" else cpu.absent
+    return replace(cpu, absent=absent, without_os_support=cpu.without_os_support - dropped)

@@ -1,0 +1,153 @@
+"""The code of a target: its bytes, instructions and functions, from memory where it holds them, else from files."""
+
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from gdbext.elf.dwarf import debug_file
+from gdbext.elf.gopclntab import go_function_at
+from gdbext.elf.symbols import function_at
+from gdbext.elf.unwind import bounds_in, file_unwind_table, unwind_table
+from gdbext.evidence.demangle import demangle
+from gdbext.evidence.image import CodeSource, Image, Search, load_image
+from gdbext.evidence.modules import Module, Modules
+from gdbext.evidence.target import Origin, Target
+from gdbext.isa import ARCHITECTURES, architecture
+from gdbext.isa.instruction import Flow, Instruction, Kind, Syntax
+
+__all__ = ["MAX_FUNCTION_BYTES", "Extent", "Function", "Program"]
+
+MAX_FUNCTION_BYTES = 1 << 20
+_WINDOW_BYTES = 512
+_WINDOW_INSTRUCTIONS = 64
+
+Bounds = Literal["symbol", "unwind-table", "window"]
+
+
+@dataclass(frozen=True)
+class Extent:
+    name: str | None
+    start: int
+    end: int
+    bounds: Bounds
+
+
+@dataclass(frozen=True)
+class Function:
+    extent: Extent
+    instructions: tuple[Instruction, ...]
+
+
+class Program:
+    def __init__(self, target: Target, search: Search | None = None, syntax: Syntax = "att") -> None:
+        self.target = target
+        self.search = search or Search()
+        self.syntax = syntax
+        self.modules = Modules(target)
+        self._images: dict[Module, Image] = {}
+
+    @property
+    def decodable(self) -> bool:
+        return self.target.machine.name in ARCHITECTURES
+
+    def image_at(self, address: int) -> Image | None:
+        module = self.modules.at(address)
+        if module is not None and module not in self._images:
+            self._images[module] = load_image(self.target, self.modules, module, address, self.search)
+        return self._images[module] if module else None
+
+    def code(self, address: int, size: int) -> tuple[bytes, CodeSource | None]:
+        """As many of these bytes as can be had, and where the first of them came from."""
+        data = self.target.read(address, size)
+        image = self.image_at(address) if len(data) < size else None
+        rest = image.elf.read(address + len(data) - image.bias, size - len(data)) if image and image.elf else b""
+        if data:
+            return data + rest, "memory"
+        if image and rest:
+            return rest, "verified-file" if image.verified else "unverified-file"
+        return b"", None
+
+    def is_code(self, address: int) -> bool:
+        """False only where something shows that the address is data."""
+        image = self.image_at(address)
+        if image and image.elf and (section := image.elf.section_at(address - image.bias)):
+            return section.executable or self.extent_at(address) is not None
+        return all(r.executable for r in self.target.regions if r.start <= address < r.end)
+
+    def instruction_at(self, address: int) -> tuple[Instruction | None, CodeSource | None]:
+        isa = architecture(self.target.machine.name)
+        data, source = self.code(address, isa.longest_instruction)
+        instruction = isa.decode(data, address, self.syntax) if data else None
+        return (None, None) if instruction is None or instruction.kind is Kind.TRUNCATED else (instruction, source)
+
+    def extent_at(self, address: int) -> Extent | None:
+        """A sized symbol that contains the address, else the unwind table's entry. Never the nearest earlier symbol."""
+        image = self.image_at(address)
+        if image is None:
+            return None
+        linked = address - image.bias
+        symbol = self._symbol(image, linked)
+        if symbol:
+            name, start, size = symbol
+            return Extent(self._readable(name), image.bias + start, image.bias + start + size, "symbol")
+        unwound = self._unwound(image, linked)
+        if unwound is None:
+            return None
+        start, end = (image.bias + edge for edge in unwound)
+        return Extent(self._name_at(image, start), start, end, "unwind-table")
+
+    def function_at(self, address: int) -> Function | None:
+        """The function around `address`; where its bounds are unknown, a window from `address` on."""
+        isa = architecture(self.target.machine.name)
+        extent = self.extent_at(address)
+        if extent and extent.end - extent.start <= MAX_FUNCTION_BYTES:
+            data, _ = self.code(extent.start, extent.end - extent.start)
+            if len(data) == extent.end - extent.start:
+                return Function(extent, tuple(isa.sweep(data, extent.start, self.syntax)))
+        window = []
+        for instruction in islice(
+            isa.sweep(self.code(address, _WINDOW_BYTES)[0], address, self.syntax), _WINDOW_INSTRUCTIONS
+        ):
+            if instruction.kind in (Kind.INVALID, Kind.TRUNCATED):
+                break
+            window.append(instruction)
+            # What follows may be another function, or data.
+            if instruction.flow in (Flow.RETURN, Flow.JUMP, Flow.STOP):
+                break
+        if not window:
+            return None
+        end = address + sum(len(instruction.data) for instruction in window)
+        return Function(Extent(extent.name if extent else None, address, end, "window"), tuple(window))
+
+    def _symbol(self, image: Image, linked: int, starting_at: int | None = None) -> tuple[str, int, int] | None:
+        if image.elf is None:
+            return None
+        found = function_at(image.elf, linked, starting_at) or go_function_at(image.elf, linked)
+        if found is None and (separate := debug_file(image.elf, self.search.sysroot or "")):
+            return function_at(separate, linked, starting_at)
+        return found
+
+    def _unwound(self, image: Image, linked: int) -> tuple[int, int] | None:
+        if image.elf:
+            return bounds_in(file_unwind_table(image.elf), linked)
+        if image.header is None:
+            return None
+        in_memory = unwind_table(lambda at, size: self.target.read(image.bias + at, size), image.header, image.segments)
+        return bounds_in(in_memory, linked)
+
+    def _name_at(self, image: Image, start: int) -> str | None:
+        """The name of a function that is known to start here."""
+        if unsized := self._symbol(image, start - image.bias, start - image.bias):
+            return self._readable(unsized[0])
+        # gdb may have symbols from a debug server or a remote machine, or from a file that we found to be wrong.
+        if image.elf or (self.target.origin is Origin.REMOTE and image.problem and image.problem.kind == "missing"):
+            found = self.target.debugger.symbol(start)
+            return found[0] if found and found[1] == start else None
+        return None
+
+    def _readable(self, name: str) -> str:
+        name = name.partition("@")[0] or name
+        if not re.fullmatch(r"_[ZR][\w.$]+", name, re.ASCII):
+            return name
+        return self.target.debugger.demangle(name) or demangle(name)

@@ -1,0 +1,107 @@
+"""A gdb session: what it is debugging, and what only it can tell."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from gdbext.elf.core import CoreFile
+from gdbext.elf.file import ElfFile
+from gdbext.errors import UsageError
+from gdbext.evidence.channel import Channel, GdbRefused
+from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.live import LiveTarget
+from gdbext.evidence.target import Debugger, Frame, Origin, Target, Thread
+from gdbext.isa.instruction import Syntax
+
+__all__ = ["Session"]
+
+_MAX_FRAMES = 128
+_CORE_PATH = re.compile(r"Local core dump file:\s*`(.*?)',\s+file type", re.DOTALL)
+_SYMBOL = re.compile(r"(.*?)(?: \+ (\d+))? in section ")
+
+
+class Session(Debugger):
+    present = True
+
+    def __init__(self, channel: Channel, syntax: Syntax) -> None:
+        self.channel = channel
+        self.syntax = syntax
+        self.state: dict[str, Any] = channel.ask("state")
+        self.executable = _local(self.state["executable"])
+        self._frames: dict[int, list[Frame] | None] = {}
+
+    @cached_property
+    def origin(self) -> Origin:
+        layers = re.findall(r"^\s*- (\S+)", self.channel.ask("listing", "maint print target-stack"), re.MULTILINE)
+        if "core" in layers:
+            return Origin.CORE
+        if not self.state["selected_thread"]:
+            return Origin.FILE
+        return Origin.PROCESS if "native" in layers else Origin.REMOTE
+
+    @property
+    def sysroot(self) -> str | None:
+        return (_local(self.state["sysroot"]) or "").rstrip("/") or None
+
+    @cached_property
+    def _core_path(self) -> str | None:
+        found = self.origin is Origin.CORE and _CORE_PATH.search(self.channel.ask("listing", "info files"))
+        return found[1] if found else None
+
+    def input_name(self) -> str | None:
+        return self._core_path or self.executable
+
+    def target(self) -> Target:
+        if self.state["running"]:
+            raise UsageError("the program is running", "Wait until it stops, or stop it with `interrupt`.")
+        if self.origin is Origin.CORE:
+            if self._core_path is None:
+                raise UsageError("gdb does not say which core it has open", "Run `gdbext explain CORE` in a shell.")
+            return CoreTarget(CoreFile(ElfFile(self._core_path)), self._core_path, self)
+        if self.origin is Origin.FILE and not self.state["executable"]:
+            raise UsageError("gdb has no program loaded", "Load one with `file PROGRAM`, or a core with `core-file`.")
+        return LiveTarget(self.channel, self.state, self.origin, self)
+
+    def address_of(self, expression: str) -> int:
+        try:
+            return int(self.channel.ask("address_of", expression))
+        except GdbRefused as error:
+            raise UsageError(
+                f"cannot find {expression}: {str(error).splitlines()[0]}",
+                "Give an address, or a function that `info functions` lists.",
+            ) from None
+
+    def selected_pc(self) -> int | None:
+        pc: int | None = self.channel.try_ask("selected_pc")
+        return pc
+
+    def frames(self, thread: Thread) -> list[Frame] | None:
+        if thread.id not in self._frames:
+            frames = [Frame(**frame) for frame in self.channel.try_ask("frames", thread.id, _MAX_FRAMES) or ()]
+            # A gdb that lacks the core's architecture makes up registers.
+            self._frames[thread.id] = frames if frames and frames[0].pc == thread.pc else None
+        return self._frames[thread.id]
+
+    def source_line(self, address: int) -> tuple[str, int] | None:
+        found = self.channel.try_ask("source_line", address)
+        return (found["file"], found["line"]) if found else None
+
+    def symbol(self, address: int) -> tuple[str, int] | None:
+        found = _SYMBOL.match(self.channel.try_ask("symbol", address) or "")
+        return (found[1], address - int(found[2] or 0)) if found else None
+
+    def file_for(self, address: int) -> str | None:
+        return _local(self.channel.try_ask("file_for", address))
+
+    def demangle(self, name: str) -> str | None:
+        demangled: str | None = self.channel.try_ask("demangle", name)
+        return demangled
+
+    def disassemble(self, address: int) -> str | None:
+        text = self.channel.try_ask("disassemble", address)
+        return " ".join(text.split()) if text else None
+
+
+def _local(path: str | None) -> str | None:
+    """A remote file may be here too; its build-id will tell."""
+    return path and path.removeprefix("target:")

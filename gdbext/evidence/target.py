@@ -1,0 +1,148 @@
+"""What every source of evidence offers: a stopped process, or the remains of one."""
+
+import signal
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+from gdbext.elf.core import Mapping as FileMapping
+from gdbext.elf.machines import Machine
+
+__all__ = [
+    "AT_BASE",
+    "AT_ENTRY",
+    "AT_EXECFN",
+    "AT_PHDR",
+    "Debugger",
+    "Frame",
+    "Origin",
+    "Region",
+    "Signal",
+    "Target",
+    "Thread",
+    "read_string",
+    "read_words",
+]
+
+AT_PHDR, AT_BASE, AT_ENTRY, AT_EXECFN = 3, 7, 9, 31
+_PATH_MAX = 4096
+
+
+class Origin(Enum):
+    CORE = "core"
+    PROCESS = "process"
+    """Live, on this machine."""
+    REMOTE = "remote"
+    """Live, behind gdbserver or an emulator's stub."""
+    FILE = "file"
+    """A program that is not running."""
+    TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Signal:
+    number: int
+    code: int | None = None
+    """`si_code`: above zero from the kernel, else from `kill` and its kin. None where no siginfo was kept."""
+    address: int | None = None
+    sender: int | None = None
+
+    @classmethod
+    def from_siginfo(cls, number: int, code: int, address: int, sender: int) -> "Signal":
+        return cls(number, code, address=address) if code > 0 else cls(number, code, sender=sender)
+
+    @property
+    def name(self) -> str:
+        known = {member.value: member.name for member in signal.Signals}
+        return known.get(self.number, f"signal {self.number}")
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: int
+    pc: int | None
+    sp: int | None
+    registers: Mapping[str, int] = field(default_factory=dict)
+    signal: Signal | None = None
+    blocked: int | None = None
+    """The mask of blocked signals."""
+
+
+class Frame(NamedTuple):
+    pc: int
+    name: str | None = None
+    signal: bool = False
+    """The kernel pushed it to run a signal handler."""
+
+
+class Region(NamedTuple):
+    start: int
+    end: int
+    executable: bool
+
+
+class Debugger:
+    """What only gdb can tell. This one stands for having no gdb."""
+
+    present = False
+    executable: str | None = None
+
+    def frames(self, thread: Thread) -> list[Frame] | None:
+        return None
+
+    def source_line(self, address: int) -> tuple[str, int] | None:
+        return None
+
+    def symbol(self, address: int) -> tuple[str, int] | None:
+        """Name and start of the nearest earlier symbol, which need not contain `address`."""
+        return None
+
+    def file_for(self, address: int) -> str | None:
+        return None
+
+    def demangle(self, name: str) -> str | None:
+        return None
+
+    def disassemble(self, address: int) -> str | None:
+        """gdb's own text for an instruction, for architectures that gdbext cannot decode."""
+        return None
+
+
+class Target(Protocol):
+    name: str
+    origin: Origin
+    machine: Machine
+    order: str
+    pid: int | None
+    auxv: Mapping[int, int]
+    mappings: Sequence[FileMapping]
+    """Empty where the source keeps none; the loader's own list then serves."""
+    regions: Sequence[Region]
+    """By rising address. Empty for a remote target."""
+    debugger: Debugger
+    warnings: Sequence[str]
+
+    def read(self, address: int, size: int) -> bytes:
+        """As many of these bytes as the process or the core itself holds; never a file's in their place."""
+
+    def threads(self) -> Iterator[Thread]:
+        """The thread that took the signal comes first."""
+
+    def vector_registers(self, thread_id: int, names: Sequence[str]) -> dict[str, bytes]:
+        """In memory order, leaving out those that are not known."""
+
+
+def read_words(target: Target, address: int, count: int) -> list[int]:
+    size = target.machine.word_size
+    data = target.read(address, count * size)
+    starts = range(0, len(data) - size + 1, size)
+    return [int.from_bytes(data[at : at + size], "little" if target.order == "<" else "big") for at in starts]
+
+
+def read_string(target: Target, address: int, limit: int = _PATH_MAX) -> str | None:
+    data = target.read(address, min(limit, 256))
+    if b"\0" not in data:
+        data = target.read(address, limit)
+    text, terminated, _ = data.partition(b"\0")
+    return text.decode(errors="surrogateescape") if terminated else None
