@@ -1,0 +1,79 @@
+"""What a cause is shown, and what it answers."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from gdbext.cpu.features import Feature, catalogue, feature
+from gdbext.cpu.model import Cpu, Support
+from gdbext.diagnose.report import Verdict
+from gdbext.evidence.crash import Crash, Location
+from gdbext.isa.instruction import Instruction
+from gdbext.scan.usage import VectorUsage, vector_usage
+
+__all__ = ["Case", "Finding", "listed", "support_for"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    verdict: Verdict
+    summary: str
+    advice: Iterable[str] = ()
+    details: Mapping[str, str] = field(default_factory=dict)
+    warnings: Iterable[str] = ()
+
+
+class Case:
+    """A crash, with what follows from it at once and the phrases that many findings share."""
+
+    def __init__(self, crash: Crash) -> None:
+        self.crash = crash
+        self.arch = crash.arch or "x86_64"
+        self.instruction = crash.instruction
+        self.location = crash.location or Location()
+        self.support = support_for(crash.instruction, crash.cpu)
+
+    @cached_property
+    def usage(self) -> VectorUsage | None:
+        return vector_usage(self.crash.function, self.arch, self.crash.cpu) if self.crash.function else None
+
+    @property
+    def subject(self) -> str:
+        """The code, as a sentence names it."""
+        if self.location.file:
+            return os.path.basename(self.location.file)
+        return "code generated at run time" if self.location.generated else "the program"
+
+    @property
+    def mnemonic(self) -> str:
+        return (self.instruction and self.instruction.mnemonic) or "the instruction"
+
+    @property
+    def this_cpu(self) -> str:
+        cpu = self.crash.cpu
+        return cpu.name or "the given CPU" if cpu and cpu.source == "option" else "this CPU"
+
+    def headline(self, clause: str) -> str:
+        return f"{clause}." if self.crash.asked else f"SIGILL: {clause}."
+
+    def features(self, names: Iterable[str]) -> list[Feature]:
+        return [feature(self.arch, name) for name in sorted(names)]
+
+    def titles(self, names: Iterable[str]) -> list[str]:
+        """Usual names. A family stands for its members ("AVX-512") unless the CPU has some of it."""
+        cpu, rows = self.crash.cpu, catalogue(self.arch).values()
+        partly = {row.family for row in rows if cpu and cpu.has(row.name)}
+        return list(dict.fromkeys(f.title if f.family in partly else f.family for f in self.features(names)))
+
+
+def support_for(instruction: Instruction | None, cpu: Cpu | None) -> Support:
+    needs = instruction.needs if instruction else frozenset()
+    if instruction is None or cpu is None:
+        return Support(unknown=needs)
+    return cpu.support(needs, instruction.alternatives)
+
+
+def listed(words: Iterable[str], conjunction: str = "and") -> str:
+    *rest, last = [*words] or [""]
+    return f"{', '.join(rest)} {conjunction} {last}" if rest else last

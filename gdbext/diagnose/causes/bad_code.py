@@ -1,0 +1,98 @@
+"""Bytes that were never meant to run. They decode as something or other, which must not be taken at its word."""
+
+from collections.abc import Iterator
+
+from gdbext.diagnose.case import Case, Finding, listed
+from gdbext.diagnose.report import Verdict
+from gdbext.isa.instruction import Flow, Instruction, Kind
+
+__all__ = ["inside_instruction", "invalid_bytes", "outside_code", "unbacked_guess"]
+
+_WILD_JUMP = (
+    "Look for the bad jump: a corrupt function pointer, vtable or return address. "
+    "`backtrace` shows the caller, and a build with -fsanitize=address finds most such corruption."
+)
+_BACKING_INSTRUCTIONS = 8
+
+
+def outside_code(case: Case) -> Finding | None:
+    """Older linkers put read-only data in the executable segment."""
+    image, address = case.crash.image, case.location.file_address
+    section = image.elf.section_at(address) if image and image.elf and address is not None else None
+    if not (image and image.elf and section) or section.executable:
+        return None
+    # Code does get placed in data on purpose, with a function symbol or made executable by the program.
+    if section.writable or (case.crash.function and case.crash.function.extent.bounds != "window"):
+        return None
+    name = image.elf.section_name(section)
+    clause = "this address is in data" if case.crash.asked else "the program jumped into data"
+    return Finding(Verdict.INVALID_CODE, case.headline(f"{clause}: section {name} of {case.subject}"), [_WILD_JUMP])
+
+
+def inside_instruction(case: Case) -> Finding | None:
+    function, address = case.crash.function, case.location.address
+    if function is None or address is None:
+        return None
+    around = next((i for i in function.instructions if (i.address or 0) < address < _end(i)), None)
+    # Data within the function, or code that only jumps reach, would put the sweep itself out of step.
+    if around is None or not all(i.decoded for i in function.instructions):
+        return None
+    if any(i.target == address for i in function.instructions):
+        return None
+    clause = "this address is in" if case.crash.asked else "the program jumped into"
+    return Finding(
+        Verdict.INVALID_CODE,
+        case.headline(f"{clause} the middle of an instruction in {case.subject}"),
+        [_WILD_JUMP, "If the file was overwritten while the program ran, restart it: replace files by renaming."],
+        {"inside": f"{around.text}, which starts at {around.address:#x}"},
+    )
+
+
+def invalid_bytes(case: Case) -> Finding | None:
+    if case.instruction is None or case.instruction.kind is not Kind.INVALID:
+        return None
+    return Finding(
+        Verdict.INVALID_CODE,
+        case.headline(f"these bytes in {case.subject} are no instruction that gdbext knows of on any CPU"),
+        _origins_of_garbage(case),
+    )
+
+
+def unbacked_guess(case: Case) -> Finding | None:
+    """Some random bytes have the shape of APX or AVX10, so the code around them must make sense too."""
+    instruction = case.instruction
+    if instruction is None or instruction.kind is not Kind.GUESSED or _backed(case):
+        return None
+    return Finding(
+        Verdict.UNDETERMINED,
+        case.headline(
+            f"these bytes in {case.subject} could be {listed(case.titles(instruction.needs))}, "
+            "or not code at all; what surrounds them does not tell"
+        ),
+        [
+            "Disassemble them with binutils 2.46 or gdb 18, which know the newest instructions.",
+            *_origins_of_garbage(case),
+        ],
+    )
+
+
+def _backed(case: Case) -> bool:
+    function = case.crash.function
+    if function is None or any(i.kind in (Kind.INVALID, Kind.TRUNCATED) for i in function.instructions):
+        return False
+    if function.extent.bounds != "window":
+        return any(i.address == case.location.address for i in function.instructions)
+    ends_well = function.instructions[-1].flow in (Flow.RETURN, Flow.JUMP)
+    return ends_well and len(function.instructions) >= _BACKING_INSTRUCTIONS and case.crash.image is not None
+
+
+def _origins_of_garbage(case: Case) -> Iterator[str]:
+    if case.location.file:
+        yield f"Check {case.subject} for damage, and install it again: `dpkg --verify`, `rpm -V`, or a checksum."
+    elif case.location.generated:
+        yield "If a JIT compiler wrote this memory, it wrote it wrongly or has freed it: report that to its makers."
+    yield _WILD_JUMP
+
+
+def _end(instruction: Instruction) -> int:
+    return (instruction.address or 0) + len(instruction.data)

@@ -1,0 +1,98 @@
+"""A real instruction, and how the CPU stands to it."""
+
+from gdbext.diagnose import advice
+from gdbext.diagnose.case import Case, Finding, listed
+from gdbext.diagnose.report import Verdict
+from gdbext.evidence.fault import Delivery
+from gdbext.isa.instruction import Kind
+
+__all__ = ["disabled_by_os", "missing_extension", "needs_extension", "privileged", "should_run"]
+
+
+def privileged(case: Case) -> Finding | None:
+    if case.instruction is None or case.instruction.kind is not Kind.PRIVILEGED:
+        return None
+    return Finding(
+        Verdict.NOT_PERMITTED,
+        case.headline(f"{case.subject} uses {case.mnemonic}, which only the kernel or a hypervisor may run"),
+        ["No other CPU will help: this code must not run in an ordinary process. Report it to its authors."],
+    )
+
+
+def missing_extension(case: Case) -> Finding | None:
+    if not case.support.missing or _never_faults(case):
+        return None
+    titles = case.titles(case.support.missing)
+    them = "it" if len(titles) == 1 else "them"
+    return Finding(
+        Verdict.MISSING_EXTENSION,
+        case.headline(f"{case.subject} uses {listed(titles)}, and {case.this_cpu} does not have {them}"),
+        advice.for_missing(case, case.support.missing),
+    )
+
+
+def disabled_by_os(case: Case) -> Finding | None:
+    """The CPU has the extension, but the kernel does not save its registers."""
+    if not case.support.disabled or _never_faults(case):
+        return None
+    titles = listed(case.titles(case.support.disabled))
+    return Finding(
+        Verdict.DISABLED_BY_OS,
+        case.headline(
+            f"{case.subject} uses {titles}, which {case.this_cpu} has, but the kernel or hypervisor has switched off"
+        ),
+        advice.for_disabled(case),
+    )
+
+
+def needs_extension(case: Case) -> Finding | None:
+    if not case.support.unknown or _never_faults(case):
+        return None
+    titles = case.titles(case.support.unknown)
+    them = "it" if len(titles) == 1 else "them"
+    question = f"whether {case.this_cpu} has {them}" if case.crash.cpu else f"which CPU is to run {them}"
+    if not case.crash.asked and case.crash.cpu is None:
+        question = f"whether the CPU had {them}"
+    return Finding(
+        Verdict.NEEDS_EXTENSION,
+        case.headline(f"{case.subject} uses {listed(titles)}; nothing here shows {question}"),
+        advice.for_unknown(case),
+    )
+
+
+def should_run(case: Case) -> Finding:
+    """Nothing speaks against the instruction. After a SIGILL, that is a contradiction."""
+    instruction, crash = case.instruction, case.crash
+    assert instruction is not None
+    if instruction.runs_as and (case.support.missing or case.support.unknown):
+        reason = f"{case.mnemonic} never faults: without its extension it runs as {instruction.runs_as}"
+    elif instruction.needs:
+        reason = f"{case.mnemonic} needs {listed(case.titles(instruction.needs))}, which {case.this_cpu} has"
+    else:
+        reason = f"{case.mnemonic} needs no extension"
+    if crash.asked:
+        return Finding(Verdict.NO_FAULT, f"This instruction runs: {reason}.")
+    if crash.cpu and crash.cpu.source == "option" and instruction.needs:
+        return Finding(
+            Verdict.UNDETERMINED,
+            case.headline(f"{reason}, so that is not why it would fault there"),
+            ["To judge the CPU that crashed, leave out --cpu (and in gdb, `set gdbext cpu auto`)."],
+        )
+    steps = []
+    if crash.delivery is Delivery.UNRECORDED:
+        steps.append("No siginfo was kept, so the signal may have been sent with kill: check for that first.")
+    if crash.code_source == "unverified-file":
+        steps.append(f"Check that {case.subject} is the file that crashed: another build would explain this.")
+    if crash.emulator:
+        steps.append(f"Run it without {crash.emulator}, which may not implement the instruction.")
+    if crash.cpu and crash.cpu.virtual and instruction.needs:
+        steps.append("Ask whether the virtual machine was migrated or restored: it may claim more than its host has.")
+    steps.append(
+        "Run it again. If the place changes, suspect code that was rewritten while it ran "
+        "(a JIT compiler, a library overwritten in place) or faulty hardware."
+    )
+    return Finding(Verdict.UNDETERMINED, case.headline(f"the evidence contradicts the signal: {reason}"), steps)
+
+
+def _never_faults(case: Case) -> bool:
+    return bool(case.instruction and case.instruction.runs_as)

@@ -1,0 +1,75 @@
+"""A SIGILL whose instruction cannot be had or cannot be judged."""
+
+import os
+from collections.abc import Iterator
+
+from gdbext.diagnose.case import Case, Finding
+from gdbext.diagnose.report import Verdict
+from gdbext.evidence.image import Image
+from gdbext.evidence.target import Origin
+from gdbext.isa import ARCHITECTURES
+
+__all__ = ["file_needed", "unreadable_memory", "unsupported_architecture"]
+
+_PROBLEMS = {"missing": "is missing", "unreadable": "cannot be read", "another-build": "on disk is another build"}
+_KEEP_CODE = "For the next crash, run `echo 0x37 > /proc/self/coredump_filter` first: the core then holds the code."
+
+
+def unsupported_architecture(case: Case) -> Finding | None:
+    arch = case.crash.arch
+    if arch is None or arch in ARCHITECTURES:
+        return None
+    return Finding(
+        Verdict.UNDETERMINED,
+        case.headline(f"gdbext cannot judge {arch} instructions, only {', '.join(ARCHITECTURES)}"),
+        [
+            "Look the instruction up in the architecture's manual (`x/i $pc` in gdb-multiarch shows it), "
+            "and compare what it needs with /proc/cpuinfo on the machine that crashed."
+        ],
+    )
+
+
+def file_needed(case: Case) -> Finding | None:
+    image = case.crash.image
+    if case.instruction or image is None or image.problem is None or case.crash.origin is not Origin.CORE:
+        return None
+    problem = image.problem
+    details = {"needed": image.module.path + (f", build-id {image.build_id}" if image.build_id else ", no build-id")}
+    if problem.kind == "another-build":
+        why = "replaced while the program ran" if image.module.deleted else "not what the core remembers of it"
+        details["found"] = f"{problem.path}, " + (f"build-id {problem.build_id}" if problem.build_id else why)
+    return Finding(
+        Verdict.UNDETERMINED,
+        case.headline(f"the core does not hold the instruction, and {case.subject} {_PROBLEMS[problem.kind]}"),
+        _ways_to_supply(image),
+        details,
+    )
+
+
+def _ways_to_supply(image: Image) -> Iterator[str]:
+    name = os.path.basename(image.module.path)
+    check = " (`readelf -n FILE` shows a file's build-id)" if image.build_id else ""
+    how = (
+        "run `gdbext explain --exe FILE CORE`, or `gdb FILE CORE`"
+        if image.main
+        else "put it in a folder, and run `gdbext explain --sysroot FOLDER CORE`, "
+        "or in gdb `set sysroot FOLDER` and `set solib-search-path FOLDER`"
+    )
+    yield f"Get the {name} that crashed, from that machine, image or package version{check}. Then {how}."
+    if image.build_id:
+        yield f"If it came from a distribution: `debuginfod-find executable {image.build_id}`."
+    yield _KEEP_CODE
+
+
+def unreadable_memory(case: Case) -> Finding | None:
+    if case.instruction:
+        return None
+    address = case.location.address
+    where = f"the memory at {address:#x}" if address is not None else "the faulting address"
+    if case.crash.origin is Origin.CORE:
+        return Finding(Verdict.UNDETERMINED, case.headline(f"the core does not hold {where}"), [_KEEP_CODE])
+    return Finding(
+        Verdict.UNDETERMINED,
+        case.headline(f"gdb cannot read {where}"),
+        ["`info proc mappings` shows what is mapped there; `backtrace` shows how the program came to it."],
+    )

@@ -1,0 +1,82 @@
+"""The result of explaining a crash. docs/json.md describes each field."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from gdbext.cpu.model import Cpu
+from gdbext.evidence.crash import Location
+from gdbext.evidence.target import Frame, Signal
+from gdbext.isa.instruction import Instruction
+from gdbext.scan.usage import VectorUsage
+
+__all__ = ["Decoded", "NeededFile", "Report", "Verdict"]
+
+
+class Verdict(str, Enum):
+    MISSING_EXTENSION = "missing-extension"
+    NEEDS_EXTENSION = "needs-extension"
+    DISABLED_BY_OS = "disabled-by-os"
+    NOT_PERMITTED = "not-permitted"
+    DELIBERATE_TRAP = "deliberate-trap"
+    INVALID_CODE = "invalid-code"
+    CONTROL_FLOW_CHECK = "control-flow-check"
+    EMULATOR_LIMIT = "emulator-limit"
+    SENT_SIGNAL = "sent-signal"
+    HANDLED_PROBE = "handled-probe"
+    CUDA_ERROR = "cuda-error"
+    UNDETERMINED = "undetermined"
+    NO_FAULT = "no-fault"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True)
+class NeededFile:
+    """The file that holds the faulting instruction, where it could not be had."""
+
+    path: str
+    build_id: str | None
+    problem: str
+
+
+@dataclass(frozen=True)
+class Report:
+    input: str
+    verdict: Verdict
+    summary: str
+    arch: str | None = None
+    origin: str | None = None
+    instruction: Instruction | None = None
+    instruction_source: str | None = None
+    missing: tuple[str, ...] | None = None
+    unknown: tuple[str, ...] | None = None
+    disabled: tuple[str, ...] | None = None
+    """These three part what the instruction needs and cannot count on. They are None where it is not known."""
+    cpu: Cpu | None = None
+    location: Location | None = None
+    vector_usage: VectorUsage | None = None
+    signal: Signal | None = None
+    thread: int | None = None
+    needed_file: NeededFile | None = None
+    backtrace: tuple[Frame, ...] | None = None
+    details: Mapping[str, str] = field(default_factory=dict)
+    """Further evidence for a person to read, by label."""
+    advice: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def exit_code(self) -> int:
+        return int(self.verdict is Verdict.NO_FAULT)
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """An instruction on its own, and how a CPU stands to it if one was named."""
+
+    arch: str
+    instruction: Instruction
+    missing: tuple[str, ...] | None = None
+    unknown: tuple[str, ...] | None = None
+    disabled: tuple[str, ...] | None = None

@@ -1,0 +1,119 @@
+"""A report as a document: the answer, the evidence, then what to do."""
+
+from collections.abc import Iterator
+
+from gdbext.cpu.model import Cpu
+from gdbext.diagnose.report import Decoded, Report, Verdict
+from gdbext.evidence.crash import Location
+from gdbext.isa.instruction import Instruction, Kind
+from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps
+from gdbext.render.phrases import joined, marked, short_name
+from gdbext.render.usage import usage_in_brief
+
+__all__ = ["decoded_document", "report_document"]
+
+_CPU_SOURCES = {
+    "glibc": "as glibc recorded it in the {}",
+    "xsave": "from the saved register state in the {}",
+    "auxv": "as the kernel told the process",
+    "host": "this machine, where the process runs",
+    "text": "from the pasted text",
+    "option": "as you named it",
+}
+_CPU_IS_BESIDE_THE_POINT = (Verdict.DELIBERATE_TRAP, Verdict.SENT_SIGNAL, Verdict.INVALID_CODE)
+_UNDECODED = {
+    Kind.GUESSED: "(no decoder here knows it)",
+    Kind.INVALID: "(not an instruction)",
+    Kind.TRUNCATED: "(cut short)",
+}
+
+Row = tuple[str, Line]
+
+
+def report_document(report: Report) -> Document:
+    blocks: list[Block] = [Heading([report.summary])]
+    if report.verdict is Verdict.NO_FAULT and not (report.instruction or report.advice):
+        return blocks
+    if rows := list(_evidence(report)):
+        blocks.append(Fields(rows))
+    if report.vector_usage and report.verdict is not Verdict.DELIBERATE_TRAP:
+        blocks += usage_in_brief(report.vector_usage)
+    if report.advice:
+        blocks += [Heading(["What to do"]), Steps(report.advice)]
+    if report.warnings:
+        blocks += [Heading(["Notes"]), Steps(report.warnings, numbered=False)]
+    return blocks
+
+
+def decoded_document(decoded: Decoded) -> Document:
+    """One line, whatever the instruction."""
+    instruction = decoded.instruction
+    line: list[Span] = [Code(instruction.data.hex()), "  ", _text(instruction)]
+    if instruction.decoded or instruction.needs:
+        line += ["  needs ", *_needs(instruction, decoded)]
+    if instruction.remark:
+        line.append(f"; {instruction.remark}")
+    return [Paragraph(line)]
+
+
+def _evidence(report: Report) -> Iterator[Row]:
+    instruction = report.instruction
+    if instruction:
+        data: Line = ["    ", Marked(instruction.data.hex(" "), "quiet")] if instruction.data else []
+        unverified: Line = (
+            ["  ", Marked("(unverified)", "doubt")] if report.instruction_source == "unverified-file" else []
+        )
+        yield "instruction", [_text(instruction), *data, *unverified]
+        if instruction.remark:
+            yield "", [instruction.remark]
+        if instruction.needs and report.verdict is not Verdict.INVALID_CODE:
+            yield "needs", _needs(instruction, report)
+    if report.location:
+        yield from _where(report.location)
+    if report.verdict not in _CPU_IS_BESIDE_THE_POINT:
+        yield "cpu", [_cpu(report.cpu, report.origin) if report.cpu else "unknown"]
+    for label, text in report.details.items():
+        yield label, [text]
+
+
+def _text(instruction: Instruction) -> Span:
+    return Code(instruction.text) if instruction.text else _UNDECODED.get(instruction.kind, "")
+
+
+def _needs(instruction: Instruction, judged: Report | Decoded) -> Line:
+    line = list(joined(marked(name, judged) for name in sorted(instruction.needs))) or ["no extension"]
+    if instruction.alternatives and not judged.missing:
+        line.append(f" (or {' or '.join(' + '.join(sorted(names)) for names in instruction.alternatives)})")
+    if instruction.runs_as:
+        line.append(f"; without it this does not fault, but runs as {instruction.runs_as}")
+    if not instruction.exact:
+        line.append(" (inferred)")
+    return line
+
+
+def _where(location: Location) -> Iterator[Row]:
+    line: list[Span] = []
+    if location.function:
+        line.append(short_name(location.function, f"+{location.function_offset}" if location.function_offset else ""))
+    elif location.file and location.offset is not None:
+        line += ["offset ", Code(hex(location.offset))]
+    elif location.address is not None:
+        line.append(Code(hex(location.address)))
+    if location.file:
+        line += [" in " if line else "", Code(location.file)]
+    elif location.generated:
+        line.append(" in memory that no file backs")
+    if location.package:
+        line.append(f" ({location.package})")
+    if location.loading:
+        line.append(", while the library was loading")
+    if line:
+        yield "where", line
+    if location.source_file:
+        yield "source", [Code(f"{location.source_file}:{location.source_line}")]
+
+
+def _cpu(cpu: Cpu, origin: str | None) -> str:
+    parts = [cpu.name or "model unknown", cpu.level, "in a virtual machine" if cpu.virtual else None]
+    source = _CPU_SOURCES[cpu.source].format("core" if origin == "core" else "process")
+    return f"{', '.join(dict.fromkeys(filter(None, parts)))} ({source})"

@@ -1,0 +1,116 @@
+"""The vector registers and the extensions that one function uses."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NamedTuple
+
+from gdbext.cpu.model import Cpu
+from gdbext.evidence.program import Function
+from gdbext.isa import architecture
+from gdbext.isa.instruction import Instruction, Kind
+
+__all__ = ["Access", "Place", "VectorUsage", "vector_usage"]
+
+_PLACES_SHOWN = 5
+_BANK_ORDER = ("mm", "xmm", "ymm", "zmm", "k", "tmm")
+
+
+class Access(NamedTuple):
+    reads: int
+    writes: int
+
+
+class Place(NamedTuple):
+    address: int
+    text: str | None
+    missing: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class VectorUsage:
+    function: str | None
+    start: int
+    end: int
+    bounds: str
+    instructions: int
+    widest_bits: int
+    registers: Mapping[str, Access]
+    """How many instructions read and write each."""
+    extensions: Mapping[str, int]
+    missing: tuple[str, ...] | None
+    """Those whose absence makes an instruction fault. None where there is no CPU to judge by."""
+    unknown: tuple[str, ...] = ()
+    disabled: tuple[str, ...] = ()
+    would_fault: tuple[Place, ...] = ()
+    """The first few of `faulting` instructions."""
+    faulting: int = 0
+    undecoded_bytes: int = 0
+    values: Mapping[str, bytes | None] | None = field(default=None)
+    """Register contents in memory order, if asked for."""
+    warnings: tuple[str, ...] = ()
+
+
+def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
+    instructions = [i for i in function.instructions if i.kind not in (Kind.INVALID, Kind.TRUNCATED)]
+    reads = Counter(register for i in instructions for register in set(i.reads))
+    writes = Counter(register for i in instructions for register in set(i.writes))
+    registers = {name: Access(reads[name], writes[name]) for name in sorted({*reads, *writes}, key=_register_order)}
+    widths = filter(None, map(architecture(arch).register_bits, registers))
+    extent = function.extent
+    missing: set[str] = set()
+    unknown: set[str] = set()
+    disabled: set[str] = set()
+    faulting: list[Place] = []
+    harmless: dict[str, Instruction] = {}
+    support_of = cache(cpu.support) if cpu else None
+    for instruction in (i for i in instructions if i.needs):
+        support = support_of and support_of(instruction.needs, instruction.alternatives)
+        if support and instruction.runs_as:
+            harmless.update({name: instruction for name in support.missing if name not in harmless})
+        elif support:
+            missing |= support.missing
+            unknown |= support.unknown
+            disabled |= support.disabled
+            if lacking := support.missing | support.disabled:
+                faulting.append(Place(instruction.address or 0, instruction.text, tuple(sorted(lacking))))
+    undecoded = extent.end - extent.start - sum(len(i.data) for i in instructions)
+    return VectorUsage(
+        extent.name,
+        extent.start,
+        extent.end,
+        extent.bounds,
+        len(instructions),
+        max(widths, default=0),
+        registers,
+        dict(sorted(Counter(name for i in instructions for name in i.needs).items())),
+        tuple(sorted(missing)) if cpu else None,
+        tuple(sorted(unknown)),
+        tuple(sorted(disabled)),
+        tuple(faulting[:_PLACES_SHOWN]),
+        len(faulting),
+        undecoded,
+        warnings=_warnings(harmless, undecoded),
+    )
+
+
+def _warnings(harmless: dict[str, Instruction], undecoded: int) -> tuple[str, ...]:
+    warnings = [
+        f"Without {name}, {i.mnemonic} does not fault: it runs as {i.runs_as}, with a wrong result."
+        for name, i in harmless.items()
+        if i.mnemonic == "lzcnt"
+    ]
+    if undecoded:
+        warnings.append(f"{undecoded} of the function's bytes are not instructions; counts near them may be wrong.")
+    return tuple(warnings)
+
+
+def _register_order(name: str) -> tuple[int, str, int]:
+    bank, number = re.split(r"(?=\d)|$", name, maxsplit=1)
+    return (
+        _BANK_ORDER.index(bank) if bank in _BANK_ORDER else len(_BANK_ORDER),
+        bank,
+        int(number) if number.isdigit() else 0,
+    )
