@@ -52,7 +52,8 @@ def _handle(channel: Channel, hello: dict[str, Any]) -> tuple[int, object]:
     if name == "check-cpu":
         return 0, _checked_cpu(arguments)
     if name == "complete":
-        return 0, _choices(*arguments.split(" ", 1), console=console)
+        name, _, after_option = arguments.partition(" ")
+        return 0, _choices(name, after_option, console)
     command, parser = _command(name, console)
     if hello["cpu"] not in (None, "", "auto"):
         parser.set_defaults(cpu=hello["cpu"])

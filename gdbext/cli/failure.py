@@ -20,7 +20,8 @@ def one_line(error: Exception) -> str:
     if os.environ.get("GDBEXT_DEBUG"):
         traceback.print_exception(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{os.path.basename(place.filename)}:{place.lineno}"
     return printable(
-        f"this is a bug in gdbext: {type(error).__name__}: {error} ({os.path.basename(place.filename)}:{place.lineno}). "
+        f"this is a bug in gdbext: {type(error).__name__}: {error} ({where}). "
         "Please report it, with what the same command prints under GDBEXT_DEBUG=1."
     )

@@ -57,7 +57,7 @@ def _dispatch(argv: list[str], console: Console) -> int:
     command = import_module(f"gdbext.cli.{name}")
     parser = Parser(f"gdbext {name}", command.__doc__, console)
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_args(arguments), console)
+    status: int = command.run(parser.parse_intermixed_args(arguments), console)
     return status
 
 

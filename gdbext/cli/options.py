@@ -1,0 +1,26 @@
+"""Options that several commands take."""
+
+import argparse
+import os
+
+from gdbext.cpu.lookup import resolve_cpu
+from gdbext.cpu.model import Cpu
+from gdbext.isa import ARCHITECTURES
+
+__all__ = ["add_cpu_argument", "chosen_cpu"]
+
+
+def add_cpu_argument(
+    parser: argparse.ArgumentParser, purpose: str = "judge this CPU, not the one that crashed"
+) -> None:
+    parser.add_argument(
+        "--cpu",
+        metavar="CPU",
+        help=f"{purpose}: a name (broadwell, zen3, x86-64-v2), host, or a file of lscpu or /proc/cpuinfo output",
+    )
+
+
+def chosen_cpu(args: argparse.Namespace, arch: str | None = None) -> Cpu | None:
+    if args.cpu in (None, "auto"):
+        return None
+    return resolve_cpu(os.path.expanduser(args.cpu), arch if arch in ARCHITECTURES else None)

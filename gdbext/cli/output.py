@@ -1,0 +1,85 @@
+"""`--json`, `--markdown` and `-o FILE`, the same for every command that reports."""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gdbext.cli.console import Console
+from gdbext.cli.failure import one_line
+from gdbext.errors import UsageError
+from gdbext.render.document import Document
+from gdbext.render.json import Result, as_json, error_json
+from gdbext.render.markdown import as_markdown
+from gdbext.render.text import as_text
+
+__all__ = ["Output", "add_output_arguments"]
+
+_BINARY_SNIFF_BYTES = 512
+
+
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="one JSON object a line")
+    formats.add_argument("--markdown", action="store_true", help="for pasting into a bug report")
+    parser.add_argument("-o", "--output", metavar="FILE", help="append the report to FILE")
+
+
+class Output:
+    def __init__(self, args: argparse.Namespace, console: Console, one_line_each: bool = False) -> None:
+        self.json: bool = args.json
+        self._markdown: bool = args.markdown
+        self._path: str | None = args.output and os.path.expanduser(args.output)
+        self._console = console
+        self._one_line_each = one_line_each
+        self._separator = ""
+        if self._path:
+            _refuse_binary(self._path)
+
+    def emit(self, result: Result, document: Document) -> None:
+        if self.json:
+            self.write(as_json(result))
+        else:
+            self.show(document)
+
+    def show(self, document: Document) -> None:
+        if self._markdown:
+            text = as_markdown(document)
+        else:
+            on_screen = not self._path
+            width = sys.maxsize if self._one_line_each else self._console.width * on_screen
+            text = as_text(document, width, self._console.colour and on_screen)
+        self.write(self._separator + text)
+        self._separator = "" if self._one_line_each else "\n"
+
+    @contextmanager
+    def errors_recorded(self, source: str | None) -> Iterator[None]:
+        """A script that reads JSON gets a line for an input that failed too."""
+        try:
+            yield
+        except Exception as error:
+            if self.json and self._path:
+                self.write(error_json(source, one_line(error)))
+            raise
+
+    def write(self, text: str) -> None:
+        if not self._path:
+            self._console.write(text)
+            return
+        try:
+            # One unbuffered write, so that the reports of processes that share the file do not interleave.
+            with open(self._path, "ab", buffering=0) as file:
+                data = text.encode(errors="backslashreplace")
+                while data:
+                    data = data[file.write(data) :]
+        except OSError as error:
+            raise UsageError(f"cannot write to {self._path}: {error.strerror}", "Give -o another path.") from None
+
+
+def _refuse_binary(path: str) -> None:
+    """`-o core.1 core.2` is an easy slip, and would damage a core."""
+    if os.path.isfile(path) and os.access(path, os.R_OK):
+        with open(path, "rb") as file:
+            if b"\0" in file.read(_BINARY_SNIFF_BYTES):
+                raise UsageError(f"-o would append to {path}, which is not a text file", "Give -o another path.")
