@@ -73,7 +73,8 @@ for core in "$folder"/*; do
     : >"$scratch/report"
     explain "$core"
     status=$?
-    if [[ -s $scratch/report ]]; then
+    # A report without an input means that gdb could not open the core.
+    if grep -q '"input": *"' "$scratch/report"; then
         cat "$scratch/report"
     else
         error_line "$core"
