@@ -16,8 +16,9 @@ _WORDS = re.compile(r"(?:[a-z0-9_]+\b,?[ \t\xa0]*(?:\r?\n[ \t\xa0>]*)?)+")
 _WORD = re.compile(r"[a-z0-9_]+")
 # The field that follows the flags in /proc/cpuinfo or lscpu, which shows that the list was pasted to its end.
 _NEXT_FIELD = re.compile(r"(?:vmx flags|bugs|bogomips|Virtuali[sz]\w+|Hypervisor vendor|L1d|Caches|NUMA|Vulnerab\w+)\b")
+_PROSE = frozenset({"and", "but", "has", "is", "lacks", "missing", "needs", "no", "not", "or", "so", "the", "without"})
 _MOST_STRANGERS = 4
-_WIDEST_TERMINAL = 300
+_FEWEST_UNLABELLED = 4  # more than a sentence about the FPU names
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,8 @@ def flag_lists(text: str) -> Iterator[FlagList]:
         if words and words[0] not in seen:
             seen.add(words[0])
             found = _flag_list(words[0], after=text[words.end() : words.end() + 40])
-            if found.shown - {"fpu"}:
+            labelled = bool(start[0])
+            if len(found.shown & catalogue("x86_64").keys()) >= (1 if labelled else _FEWEST_UNLABELLED):
                 yield found
 
 
@@ -51,12 +53,10 @@ def _flag_list(run: str, after: str) -> FlagList:
     order = _order()
     words = _mended(_WORD.findall(run))
     flags, rest = _up_to_prose(words)
-    closed = bool(_NEXT_FIELD.match(" ".join([*rest, after])))
-    # A terminal that cuts long lines leaves the next field in place.
-    cut_by_terminal = len(run) < _WIDEST_TERMINAL and "\n" not in run.strip() and "lahf_lm" not in flags
-    whole = closed and not cut_by_terminal and (flags[-1:] == [] or flags[-1] in order or "lahf_lm" in flags)
-    whole = whole and not _may_be_cut(flags, known_is_fine=True)
-    if not whole and not rest and _may_be_cut(flags, known_is_fine=False) and flags[0] == "fpu":
+    # A terminal that cuts long lines leaves the next field in place, but hardly one is wide enough to reach these.
+    uncut = "lahf_lm" in flags or "hypervisor" in flags
+    whole = uncut and bool(_NEXT_FIELD.match(" ".join([*rest, after]))) and not _ends_in_half_a_flag(flags)
+    if flags[:1] == ["fpu"] and not whole and _longer_flag_follows(flags):
         flags = flags[:-1]
     shown = frozenset(flags)
     known = [flag for flag in flags if flag in order]
@@ -66,16 +66,19 @@ def _flag_list(run: str, after: str) -> FlagList:
     return FlagList(shown, frozenset(flag for flag, place in order.items() if place < reach) - shown, whole)
 
 
-def _may_be_cut(flags: list[str], known_is_fine: bool) -> bool:
-    """Whether the last word is the start of a longer flag that would come next, as `avx` is of `avx2`."""
+def _longer_flag_follows(flags: list[str]) -> bool:
+    """Whether the last word is the start of a flag that could come next, as `avx` is of `avx2`."""
+    before = _place_before_last(flags)
+    return any(flag != flags[-1] and flag.startswith(flags[-1]) and place > before for flag, place in _order().items())
+
+
+def _ends_in_half_a_flag(flags: list[str]) -> bool:
+    return _order().get(flags[-1], -1) <= _place_before_last(flags) and _longer_flag_follows(flags)
+
+
+def _place_before_last(flags: list[str]) -> int:
     order = _order()
-    if not flags:
-        return False
-    last = flags[-1]
-    before = next((order[flag] for flag in reversed(flags[:-1]) if flag in order), -1)
-    if known_is_fine and order.get(last, -1) > before:
-        return False
-    return any(flag != last and flag.startswith(last) and place > before for flag, place in order.items())
+    return next((order[flag] for flag in reversed(flags[:-1]) if flag in order), -1)
 
 
 def _unfiltered(known: list[str]) -> bool:
@@ -120,6 +123,3 @@ def _up_to_prose(words: list[str]) -> tuple[list[str], list[str]]:
         else:
             end, strangers, place = index + 1, 0, order.get(word, place)
     return words, []
-
-
-_PROSE = frozenset({"and", "but", "has", "is", "lacks", "missing", "needs", "no", "not", "or", "so", "the", "without"})

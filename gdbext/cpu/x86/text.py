@@ -21,7 +21,8 @@ def _field(labels: str, value: str) -> re.Pattern[str]:
 
 # lscpu's labels in English, French, German, Spanish, Portuguese, Russian, Chinese and Japanese.
 _FAMILY = _field(
-    "cpu family|famille de processeur|prozessorfamilie|familia de cpu|família da cpu|семейство цпу|cpu 系列|cpu ファミリー",
+    "cpu family|famille de processeur|prozessorfamilie|familia de cpu|família da cpu|семейство цпу"
+    "|cpu 系列|cpu ファミリー",
     r"\d{1,3}\b",
 )
 _MODEL = _field("model|modèle|modell|modelo|модель|型号|モデル", r"\d{1,3}\b")

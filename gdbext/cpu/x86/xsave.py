@@ -62,7 +62,7 @@ def _hwcap_answers(arch: str, auxv: Mapping[int, int]) -> dict[str, bool | None]
     leaves = {(1, 0): Registers(0, 0, 0, auxv.get(_AT_HWCAP, 0))}
     rows = [row for row in catalogue(arch).values() if row.cpuid and row.cpuid[:3] == (1, 0, "edx")]
     bits = {row.name: is_set(leaves, row.cpuid) for row in rows if row.cpuid}
-    # glibc's getauxval, and so some debuggers' stubs, give a private value with the FPU's bit clear.
+    # Without the FPU's bit it is something else: on x86-64, glibc's getauxval gives a value of its own.
     return answers | bits if bits["fpu"] else answers
 
 
@@ -71,6 +71,6 @@ def _remarks(arch: str, off: Set[str]) -> tuple[str, ...]:
     if lowest is None:
         return ()
     return (
-        f"XCR0 shows that the {feature(arch, lowest).family} registers were off. It cannot tell a CPU without them from "
-        "a kernel or hypervisor that switched them off: lscpu on that machine shows more.",
+        f"XCR0 shows that the {feature(arch, lowest).family} registers were off. It cannot tell a CPU without them "
+        "from a kernel or hypervisor that switched them off: lscpu on that machine shows more.",
     )
