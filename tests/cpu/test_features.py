@@ -46,6 +46,7 @@ def test_every_flag_that_the_decoder_names_is_in_the_catalogue():
     # iced leaves the instructions of long-gone CPUs undecoded unless it is asked for them.
     infos = map(iced.OpCodeInfo, constant_names(iced.Code))
     codes = [info.code for info in infos if info.decoder_option == 0 and (info.mode32 or info.mode64)]
+    codes.remove(iced.Code.POPW_CS)  # its byte has been an escape since the 80286, so it is never decoded
     flags = {flag for code in codes for bitness in (32, 64) for flag in code_flags(code, bitness)}
     for table in (Path(gdbext.isa.__file__).parent / "x86").glob("*.tsv"):
         rows = [line for line in table.read_text().splitlines() if line and line[0] != "#"]

@@ -1,3 +1,4 @@
+import platform
 import random
 import struct
 import subprocess
@@ -31,8 +32,9 @@ def builder(tmp_path_factory):
 
 
 def run(program, model, *arguments):
-    """What gcc's run-time library found usable, and glibc's data."""
-    command = [tools.require(f"qemu-{program.arch}"), "-cpu", model, program, *arguments]
+    """What gcc's run-time library found usable, and glibc's data. Without a model, on the host's own CPU."""
+    emulator = [tools.require(f"qemu-{program.arch}"), "-cpu", model] if model else []
+    command = [*emulator, program, *arguments]
     line, _, memory = subprocess.run(command, capture_output=True, check=True).stdout.partition(b"\n")
     return {name: value == "1" for name, value in (word.split("=") for word in line.decode().split())}, memory
 
@@ -60,6 +62,14 @@ def test_static_and_32_bit_programs_have_a_record(builder, arch, model, static):
     cpu = cpu_from_glibc(memory, arch, None)
     assert cpu.model.name == model.lower()
     assert {flag: cpu.can_use(flag) for flag in truth} == truth
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
+def test_the_record_agrees_with_the_hosts_cpuid(builder):
+    truth, memory = run(builder.program(SOURCE), None)
+    cpu = cpu_from_glibc(memory, "x86_64", None)
+    assert [flag for flag in truth if truth[flag] and cpu.has(flag) is False] == []
+    assert cpu.has("sse4_2") == truth["sse4_2"]
 
 
 @pytest.mark.wide
