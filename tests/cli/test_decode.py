@@ -1,0 +1,47 @@
+import pytest
+
+from gdbext import api
+from tests.support import cli
+
+VMOVDQU8 = "62f17f287f8018000000"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [VMOVDQU8],
+        ["0x" + VMOVDQU8.upper()],
+        ["62", "f1", "7f", "28", "7f", "80", "18", "00", "00", "00"],
+        ["0x62, 0xf1, 0x7f, 0x28, 0x7f, 0x80, 0x18, 0x0, 0x0, 0x0, 0xc3"],
+        [r"\x62\xf1\x7f\x28\x7f\x80\x18\x00\x00\x00"],
+        ["Code: ef c0 <62> f1 7f 28 7f 80 18 00 00 00 c5"],
+    ],
+)
+def test_bytes_are_read_as_tools_print_them(arguments):
+    answer = cli.gdbext("decode", "--json", *arguments).check().json
+    assert (answer["bytes"], answer["needs"], answer["exact"]) == (VMOVDQU8, ["avx512bw", "avx512vl"], True)
+    assert "missing" not in answer
+
+
+def test_a_cpu_marks_what_is_missing():
+    assert cli.gdbext("decode", "--cpu", "sandybridge", "c5edfed9", "90").stdout.splitlines() == [
+        "c5edfed9  vpaddd %ymm1,%ymm2,%ymm3  needs avx2 (missing)",
+        "90  nop  needs no extension",
+    ]
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_every_line_of_input_gets_one_line_of_output(form):
+    result = cli.gdbext("decode", *form, "-", input="90\r\n\nnot hex\n06\n62\n0f0b")
+    assert (result.status, len(result.stdout.splitlines())) == (2, 6)
+
+
+def test_an_unsupported_architecture_gets_one_line():
+    result = cli.gdbext("decode", "--arch", "vax", "90")
+    assert (result.status, len(result.output.splitlines())) == (2, 1)
+
+
+def test_the_api_gives_what_the_command_prints():
+    decoded = api.decode(bytes.fromhex(VMOVDQU8), "x86_64", cpu="zen3")
+    assert decoded.missing == ("avx512bw", "avx512vl")
+    assert api.to_dict(decoded) == cli.gdbext("decode", "--json", "--cpu", "zen3", VMOVDQU8).json
