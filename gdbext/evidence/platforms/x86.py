@@ -54,7 +54,7 @@ class _X86(Platform):
     def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
         # gcore makes up an XCR0 from the registers that gdb knows, and through a stub those are the stub's choice.
         xcr0 = _xcr0(core.threads[0].notes) if core and target.mappings else None
-        found = (cpu_from_glibc(block, self._name, xcr0) for _, block in modules.runtime_data())
+        found = (cpu_from_glibc(block, self._name, xcr0, target.auxv) for _, block in modules.runtime_data())
         cpu = next(filter(None, found), None)
         if target.origin is Origin.PROCESS:
             return _with_host_switches(cpu) if cpu else replace(host_cpu(), arch=self._name)
