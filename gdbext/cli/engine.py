@@ -1,6 +1,7 @@
 """The engine as gdb starts it: one command, over the channel."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from importlib import import_module
@@ -9,8 +10,8 @@ from typing import Any
 
 from gdbext.cli.failure import EXIT_ERROR, one_line
 from gdbext.cli.parser import HelpShown, Parser
-from gdbext.errors import SetupError, UsageError
-from gdbext.evidence.channel import PROTOCOL, Channel
+from gdbext.errors import InputError, SetupError, UsageError
+from gdbext.evidence.channel import PROTOCOL, Channel, GdbRefused
 
 __all__ = ["serve"]
 
@@ -19,6 +20,7 @@ _COMMANDS = {
     "explain-sigill": "gdbext.cli.explain_sigill",
     "vector-usage": "gdbext.cli.vector_usage",
 }
+_QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb's own
 
 
 class _GdbConsole:
@@ -37,6 +39,12 @@ def serve(descriptors: Sequence[str]) -> int:
         status, result = _handle(channel, channel.receive())
     except HelpShown:
         status, result = 0, None
+    except GdbRefused as error:
+        refusal = InputError(
+            f"gdb cannot describe what it is debugging: {error}", "For a core, run `gdbext explain CORE` in a shell."
+        )
+        channel.send(error=one_line(refusal))
+        return EXIT_ERROR
     except Exception as error:
         channel.send(error=one_line(error))
         return EXIT_ERROR
@@ -73,7 +81,7 @@ def _command(name: str, console: _GdbConsole) -> tuple[ModuleType, Parser]:
 
 def _split(arguments: str) -> list[str]:
     try:
-        return shlex.split(arguments)
+        return shlex.split(_QUOTED_SCOPE.sub(r'"\g<0>"', arguments))
     except ValueError as error:
         raise UsageError(f"cannot read the arguments: {str(error).lower()}", "Quote them as in a shell.") from None
 

@@ -43,6 +43,11 @@ class Session(Debugger):
     def sysroot(self) -> str | None:
         return (_local(self.state["sysroot"]) or "").rstrip("/") or None
 
+    @property
+    def library_folders(self) -> tuple[str, ...]:
+        """`set solib-search-path`, which gdb itself consults only when nothing is at the library's own path."""
+        return tuple(filter(None, (self.state["solib_search_path"] or "").split(":")))
+
     @cached_property
     def _core_path(self) -> str | None:
         found = self.origin is Origin.CORE and _CORE_PATH.search(self.channel.ask("listing", "info files"))

@@ -1,4 +1,4 @@
-"""What the engine may ask gdb. Each answer is plain data; none changes the program or a setting."""
+"""What the engine may ask gdb. Each answer is plain data; none leaves the program or a setting changed."""
 
 import contextlib
 import re
@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional
 
 import gdb
 
-from . import stops
+from . import charset, places, stops
 
 __all__ = ["answer", "selection_kept"]
 
@@ -17,7 +17,11 @@ _QUESTIONS: Dict[str, Callable[..., Any]] = {}
 
 def answer(question: str, arguments: List[Any]) -> Dict[str, Any]:
     try:
-        return {"answer": _QUESTIONS[question](*arguments)}
+        try:
+            return {"answer": _QUESTIONS[question](*arguments)}
+        except UnicodeError:
+            with charset.utf8():
+                return {"answer": _QUESTIONS[question](*arguments)}
     except (RuntimeError, UnicodeError, OverflowError) as error:  # `gdb.error` is a RuntimeError
         return {"failed": str(error)}
 
@@ -50,6 +54,7 @@ def _in_thread(thread_id: int) -> Iterator[gdb.Frame]:
             with selection_kept():
                 if thread != gdb.selected_thread():
                     thread.switch()
+                gdb.newest_frame().select()
                 yield gdb.newest_frame()
             return
     raise gdb.error(f"gdb has no thread {thread_id}")
@@ -70,8 +75,9 @@ def state() -> Dict[str, Any]:
         "pid": inferior.pid,
         "executable": gdb.current_progspace().filename,  # type: ignore[union-attr]
         "sysroot": gdb.parameter("sysroot"),
+        "solib_search_path": gdb.parameter("solib-search-path"),
         "stopped_threads": [_thread_id(thread) for thread in threads if thread.is_stopped()],
-        "running": selected is not None and selected.is_running(),
+        "running": bool(threads) and all(thread.is_running() for thread in threads),
         "selected_thread": selected and _thread_id(selected),
         "last_stop": {"thread": last[0], "signal": stops.last["signal"]} if last else None,
     }
@@ -136,8 +142,19 @@ def vector_registers(thread_id: int, names: List[str]) -> Dict[str, str]:
     with _in_thread(thread_id) as frame:
         for name in names:
             with contextlib.suppress(gdb.error, ValueError):
-                found[name] = _bytes_of(frame.read_register(name)).hex()
+                mmx = re.fullmatch(r"mm(\d)", name)
+                data = _mmx_register(frame, int(mmx.group(1))) if mmx else _bytes_of(frame.read_register(name))
+                found[name] = data.hex()
     return found
+
+
+def _mmx_register(frame: gdb.Frame, number: int) -> bytes:
+    """On x86-64 gdb shows only the x87 registers, in stack order; mmN is the low half of physical register N."""
+    top = int(frame.read_register("fstat")) >> 11 & 7
+    raw = re.search(r"\(raw 0x[0-9a-f]{4}([0-9a-f]{16})\)", _execute(f"info registers st{(number - top) % 8}"))
+    if raw is None:
+        raise ValueError("unavailable")
+    return bytes.fromhex(raw.group(1))[::-1]
 
 
 def _bytes_of(value: gdb.Value) -> bytes:
@@ -204,26 +221,7 @@ def demangle(name: str) -> str:
     return _execute("demangle -l c++ -- " + name).strip()
 
 
-@_question
-def address_of(expression: str) -> int:
-    try:
-        value = gdb.parse_and_eval(expression[1:] if expression.startswith("*") else expression)
-    except gdb.error as error:
-        try:  # FILE:LINE, and C++ names that are no expression
-            places = gdb.decode_line(expression)[1]
-        except gdb.error:
-            raise error from None
-        if not places or not places[0].pc:
-            raise
-        return int(places[0].pc)
-    kind = value.type.strip_typedefs()
-    if kind.code in (gdb.TYPE_CODE_FUNC, gdb.TYPE_CODE_METHOD, gdb.TYPE_CODE_ARRAY, gdb.TYPE_CODE_ERROR):
-        if value.address is None:
-            raise gdb.error("It has no address.")
-        value = value.address
-    elif kind.code not in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_PTR):
-        raise gdb.error("It is neither a function nor an address.")
-    return int(value) & ((1 << 8 * value.type.sizeof) - 1)
+_question(places.address_of)
 
 
 def _execute(command: str) -> str:

@@ -31,7 +31,9 @@ class _EngineCommand(gdb.Command):
         from . import engine
 
         before, _, typed = text.rpartition(" ")
-        option = before.rpartition(" ")[2]
+        option = before.rstrip().rpartition(" ")[2]
+        if typed.startswith("--") and "=" in typed:
+            option, _, typed = typed.partition("=")
         if option in ("-o", "--output") or (option == "--cpu" and typed.startswith(("/", ".", "~"))):
             return gdb.COMPLETE_FILENAME
         if option != "--cpu" and not typed.startswith("-"):

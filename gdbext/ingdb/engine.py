@@ -6,12 +6,12 @@ import os
 import select
 import signal
 import subprocess
-import sys
 from typing import Any, Dict, Iterator, Optional
 
 import gdb
 
 from . import answers, settings
+from .charset import encodable
 from .interpreter import engine_command, install_hint
 
 __all__ = ["PROTOCOL", "run"]
@@ -31,14 +31,14 @@ def run(command: str, arguments: str) -> Message:
             if "ask" in message:
                 engine.send(answers.answer(message["ask"], message["arguments"]))
             elif "print" in message:
-                gdb.write(_encodable(message["print"]))
+                gdb.write(encodable(message["print"]))
             elif "progress" in message:
                 _show_progress(message["progress"])
             elif "error" in message:
-                raise gdb.GdbError(_encodable("gdbext: " + message["error"]))
+                raise gdb.GdbError(encodable("gdbext: " + message["error"]))
             else:
                 return message
-        raise gdb.GdbError(_encodable(engine.obituary()))
+        raise gdb.GdbError(encodable(engine.obituary()))
 
 
 class _Engine:
@@ -61,7 +61,9 @@ class _Engine:
         except OSError as error:
             self._close_pipes()
             raise gdb.GdbError(
-                f"gdbext: cannot start {self._command[0]}: {error.strerror}. {install_hint(settings.package)}"
+                encodable(
+                    f"gdbext: cannot start {self._command[0]}: {error.strerror}. {install_hint(settings.package)}"
+                )
             ) from None
         finally:
             os.close(their_input)
@@ -94,6 +96,8 @@ class _Engine:
 
     def obituary(self) -> str:
         last_words = self._output.decode(errors="replace").strip().rpartition("\n")[2]
+        with contextlib.suppress(subprocess.TimeoutExpired, ValueError):
+            last_words = "killed by " + signal.Signals(-self._process.wait(_POLL_SECONDS)).name
         said = " ({})".format("".join(filter(str.isprintable, last_words))[:200]) if last_words else ""
         return f"gdbext: the engine, run by {self._command[0]}, ended without an answer{said}. " + (
             "Check it with `gdbext doctor`."
@@ -107,7 +111,7 @@ class _Engine:
         self._process.stdout.close()
         self._close_pipes()
         if os.environ.get("GDBEXT_DEBUG"):
-            gdb.write(_encodable(self._output.decode(errors="replace")), gdb.STDERR)
+            gdb.write(encodable(self._output.decode(errors="replace")), gdb.STDERR)
 
     def _close_pipes(self) -> None:
         os.close(self._to_engine)
@@ -128,8 +132,10 @@ def _handshake(command: str, arguments: str) -> Message:
 
 
 def _on_terminal() -> bool:
-    # gdb's `sys.stdout.isatty()` is false or absent. Batch mode leaves the height unlimited and styling off.
-    return os.isatty(1) and os.environ.get("TERM", "dumb") != "dumb"
+    # gdb's `sys.stdout.isatty()` is false or absent. While its output is captured, by `pipe`, a script or batch
+    # mode, it lifts the limits on width and height.
+    limited = _setting("width") or _setting("height")
+    return bool(limited) and os.isatty(1) and os.environ.get("TERM", "dumb") != "dumb"
 
 
 def _setting(name: str) -> Optional[object]:
@@ -140,10 +146,5 @@ def _setting(name: str) -> Optional[object]:
 
 
 def _show_progress(text: str) -> None:
-    gdb.write("\r\x1b[K" + _encodable(text), gdb.STDERR)
+    gdb.write("\r\x1b[K" + encodable(text), gdb.STDERR)
     gdb.flush(gdb.STDERR)
-
-
-def _encodable(text: str) -> str:
-    encoding = sys.getfilesystemencoding()
-    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -7,6 +7,8 @@ from typing import List, Optional
 
 import gdb
 
+from .charset import encodable
+
 __all__ = ["engine_command", "install_hint"]
 
 # Imports the very copy of gdbext that was sourced, and nothing from the current directory.
@@ -26,7 +28,7 @@ import gdbext.__main__
 def engine_command(package: str) -> List[str]:
     chosen = os.environ.get("GDBEXT_PYTHON")
     if chosen and not shutil.which(chosen):
-        raise gdb.GdbError(f"gdbext: GDBEXT_PYTHON is {chosen!r}, which is not a program. Correct it or unset it.")
+        raise gdb.GdbError(f"gdbext: GDBEXT_PYTHON is {chosen!a}, which is not a program. Correct it or unset it.")
     parent = os.path.dirname(package)
     prefix = _installation_prefix(parent)
     pythons = [chosen, os.path.join(prefix, "bin", os.path.basename(os.path.dirname(parent))) if prefix else None]
@@ -40,7 +42,7 @@ def engine_command(package: str) -> List[str]:
     script = (prefix and shutil.which(os.path.join(prefix, "bin", "gdbext"))) or _on_path("gdbext")
     if script:
         return [script]
-    raise gdb.GdbError("gdbext: the engine is not installed. " + install_hint(package))
+    raise gdb.GdbError(encodable("gdbext: the engine is not installed. " + install_hint(package)))
 
 
 def install_hint(package: str) -> str:
