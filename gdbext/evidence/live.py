@@ -1,8 +1,10 @@
 """A process that gdb has stopped, here or remote, or a program that it has merely loaded."""
 
+import os
 import re
 import signal
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,13 @@ from gdbext.elf.machines import machine_named
 from gdbext.errors import InputError
 from gdbext.evidence.channel import Channel
 from gdbext.evidence.platforms import platform
-from gdbext.evidence.target import Debugger, Origin, Region, Signal, Thread
+from gdbext.evidence.target import AT_ENTRY, Debugger, Origin, Region, Signal, Thread
 
 __all__ = ["LiveTarget"]
 
 _AUXV_ROW = re.compile(r"^(\d+)\s+\S+\s.*?\s(0x[0-9a-f]+|\d+)(?: \".*)?$", re.MULTILINE)
 _MAPS_ROW = re.compile(r"^(\w+)-(\w+) ..(.). (\w+) \S+ \d+ *(.*)$", re.MULTILINE)
-_TEXT_SECTION = re.compile(r"^\s*(0x\w+) - 0x\w+ is \.text$", re.MULTILINE)
+_TEXT_SECTION = re.compile(r"^\s*(0x\w+) - 0x\w+ is \.text(?: in (.*))?$", re.MULTILINE)
 
 
 class LiveTarget:
@@ -36,7 +38,7 @@ class LiveTarget:
         self.mappings: Sequence[FileMapping] = []
         self.regions: Sequence[Region] = []
         if origin is Origin.FILE:
-            self.mappings = self._file_mappings()
+            self._read_files()
             return
         self.auxv = {int(key): int(value, 0) for key, value in _AUXV_ROW.findall(self._listing("info auxv"))}
         # A stub's process id means nothing here: qemu's is 1.
@@ -104,11 +106,30 @@ class LiveTarget:
             if path.startswith("/")
         ]
 
-    def _file_mappings(self) -> list[FileMapping]:
-        """The program's segments where gdb has them: after a run, that is where they were loaded."""
-        elf = ElfFile(self.name)
-        if not elf.loads:
+    def _read_files(self) -> None:
+        """The program's segments where gdb has them. After a run it keeps the libraries too, where they were loaded."""
+        texts = {path: int(start, 16) for start, path in _TEXT_SECTION.findall(self._listing("info files"))}
+        build_ids = self._channel.try_ask("build_ids") or {}
+        program = _as_gdb_read_it(self.name, build_ids)
+        if not program.loads:
             raise InputError(f"{self.name} is not a program or a shared library", "Link it first.")
-        text, loaded = elf.section(".text"), _TEXT_SECTION.search(self._listing("info files"))
-        bias = int(loaded[1], 16) - text.address if text and loaded else 0
-        return [FileMapping(bias + s.address, bias + s.address + s.memory_size, s.offset, self.name) for s in elf.loads]
+        mappings = _segments_of(program, texts.pop("", None))
+        self.auxv = {AT_ENTRY: mappings[0].start}  # tells the program from its libraries
+        for path, text in texts.items():
+            with suppress(InputError):  # the vDSO, or a library that is gone or rebuilt
+                mappings += _segments_of(_as_gdb_read_it(path, build_ids), text)
+        self.mappings = mappings
+
+
+def _as_gdb_read_it(path: str, build_ids: Mapping[str, str | None]) -> ElfFile:
+    """gdb's addresses mean nothing in a file that has been rebuilt since."""
+    elf = ElfFile(path)
+    if (build_ids.get(path) or build_ids.get(os.path.realpath(path))) not in (None, elf.build_id):
+        raise InputError(f"{path} has changed since gdb read it", "Load it again with `file`.")
+    return elf
+
+
+def _segments_of(elf: ElfFile, text_address: int | None) -> list[FileMapping]:
+    text = elf.section(".text")
+    bias = text_address - text.address if text and text_address is not None else 0
+    return [FileMapping(bias + s.address, bias + s.address + s.memory_size, s.offset, elf.path) for s in elf.loads]

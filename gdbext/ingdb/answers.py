@@ -216,6 +216,12 @@ def file_for(address: int) -> Optional[str]:
 
 
 @_question
+def build_ids() -> Dict[str, Optional[str]]:
+    """Of the files as they were when gdb read their symbols."""
+    return {objfile.filename: objfile.build_id for objfile in gdb.objfiles() if objfile.filename}
+
+
+@_question
 def demangle(name: str) -> str:
     assert re.fullmatch(r"[\w.$]+", name)
     return _execute("demangle -l c++ -- " + name).strip()

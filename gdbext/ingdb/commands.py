@@ -4,7 +4,7 @@ import gdb
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, Optional
+    from typing import Any, List, Optional
 
 __all__ = ["register"]
 
@@ -24,6 +24,10 @@ class _EngineCommand(gdb.Command):
         status = _EXIT_ERROR
         try:
             status = engine.run(self.name, argument)["status"]
+        except KeyboardInterrupt:
+            if engine.SHOWS_EXCEPTIONS:
+                raise gdb.GdbError("Quit") from None
+            raise
         finally:
             gdb.set_convenience_variable("gdbext_status", status)
 
@@ -34,18 +38,26 @@ class _EngineCommand(gdb.Command):
         option = before.rstrip().rpartition(" ")[2]
         if typed.startswith("--") and "=" in typed:
             option, _, typed = typed.partition("=")
-        if option in ("-o", "--output") or (option == "--cpu" and typed.startswith(("/", ".", "~"))):
-            return gdb.COMPLETE_FILENAME
-        if option != "--cpu" and not typed.startswith("-"):
+        wants_file = option in ("-o", "--output") or (option == "--cpu" and typed.startswith(("/", ".", "~")))
+        if not wants_file and option != "--cpu" and not typed.startswith("-"):
             return gdb.COMPLETE_SYMBOL
         if word is None:  # gdb is only asking where words break
             return []
         try:
-            choices = engine.run("complete", self.name + " " + option)["result"]
+            choices = _paths(typed) if wants_file else engine.run("complete", self.name + " " + option)["result"]
         except gdb.GdbError:
             return []
         # gdb breaks words at hyphens, and wants only the part that replaces the last piece.
         return [choice[len(typed) - len(word) :] for choice in choices if choice.startswith(typed)]
+
+
+def _paths(typed: str) -> "List[str]":
+    """Older gdb's own COMPLETE_FILENAME takes all of the arguments for the name."""
+    import glob
+    import os
+
+    start = os.path.expanduser(typed)
+    return [typed + path[len(start) :] + "/" * os.path.isdir(path) for path in glob.glob(glob.escape(start) + "*")]
 
 
 class _ExplainSigill(_EngineCommand):

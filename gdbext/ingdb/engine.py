@@ -14,9 +14,11 @@ from . import answers, settings
 from .charset import encodable
 from .interpreter import engine_command, install_hint
 
-__all__ = ["PROTOCOL", "run"]
+__all__ = ["PROTOCOL", "SHOWS_EXCEPTIONS", "run"]
 
 PROTOCOL = 1
+# gdb 8.2 shows Ctrl-C, and an error in a setting, as Python exceptions. It is also the last without this method.
+SHOWS_EXCEPTIONS = not hasattr(gdb.Inferior, "architecture")
 _POLL_SECONDS = 0.1  # a blocking read would keep gdb from seeing Ctrl-C
 _KEPT_OUTPUT_BYTES = 1 << 16
 

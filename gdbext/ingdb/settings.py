@@ -40,9 +40,12 @@ class _Cpu(gdb.Parameter):
 
         wanted = str(self.value or "").strip() or "auto"
         self.value = self._accepted
-        if wanted != "auto":
-            wanted = engine.run("check-cpu", wanted)["result"]
-        self.value = self._accepted = wanted
+        try:
+            self.value = self._accepted = wanted if wanted == "auto" else engine.run("check-cpu", wanted)["result"]
+        except gdb.GdbError as error:
+            if not engine.SHOWS_EXCEPTIONS:
+                raise
+            gdb.write(f"{error}\n", gdb.STDERR)
         return ""
 
     def get_show_string(self, svalue: str) -> str:
