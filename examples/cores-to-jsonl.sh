@@ -23,8 +23,9 @@ scratch=$(mktemp -d) || exit 2
 trap 'rm -rf "$scratch"' EXIT
 
 # Names from the folder or from a core reach gdb as arguments only, never inside a command.
+# gdb can hang on a core, as when it names a library that was loaded through /proc/self/fd.
 batch() {
-    "$gdb" -nx -batch -iex 'set auto-load off' "$@" </dev/null
+    timeout -k 5 300 "$gdb" -nx -batch -iex 'set auto-load off' "$@" </dev/null
 }
 
 # The ELF magic, and ET_CORE in the little-endian e_type.

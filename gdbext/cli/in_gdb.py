@@ -14,7 +14,7 @@ __all__ = ["collector_for", "readable_address"]
 
 def collector_for(session: Session, args: argparse.Namespace) -> Collector:
     target = session.target()
-    program = Program(target, Search(sysroot=session.sysroot), session.syntax)
+    program = Program(target, Search(None, session.sysroot, tuple(session.library_folders)), session.syntax)
     return Collector(program, chosen_cpu(args, target.machine.name))
 
 

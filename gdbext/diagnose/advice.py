@@ -35,6 +35,10 @@ def for_unknown(case: Case) -> Iterator[str]:
 
 
 def _rebuild(case: Case, names: Iterable[str]) -> str:
+    if case.location.generated:
+        return (
+            f"Tell the JIT compiler that wrote this code not to use {listed(case.titles(names))}, and report it there."
+        )
     cpu = case.crash.cpu
     flags = ["-march=native", *(f.compiler_flag for f in case.features(names) if f.compiler_flag)]
     march = (cpu and cpu.level) or ("x86-64" if case.arch == "x86_64" else "i686")
@@ -48,10 +52,10 @@ def _other_cpus(case: Case, names: Iterable[str]) -> Iterator[str]:
     features = case.features(names)
     level = level_needed(case.arch, [f.name for f in features])
     holders = list(dict.fromkeys(f.cpus for f in features if f.cpus))
-    if any(f.dropped for f in features):
-        gone = [f for f in features if f.dropped]
-        yield f"A newer CPU will not help: {listed(f.title for f in gone)} was dropped. It was in {gone[0].cpus}."
-    elif holders:
+    gone = {f.family: f.cpus for f in features if f.dropped}
+    for title, cpus in gone.items():
+        yield f"Current CPUs no longer have {title}. Those that did: {cpus}."
+    if holders and not gone:
         yield f"Or run it on {f'an {level} CPU' if level else 'a CPU that has it'}: {'; '.join(holders)}."
 
 

@@ -55,7 +55,8 @@ class Case:
         return cpu.name or "the given CPU" if cpu and cpu.source == "option" else "this CPU"
 
     def headline(self, clause: str) -> str:
-        return f"{clause}." if self.crash.asked else f"SIGILL: {clause}."
+        sentence = clause[0].upper() + clause[1:] if clause.startswith(("this ", "these ", "the ", "code ")) else clause
+        return f"{sentence}." if self.crash.asked else f"SIGILL: {clause}."
 
     def features(self, names: Iterable[str]) -> list[Feature]:
         return [feature(self.arch, name) for name in sorted(names)]

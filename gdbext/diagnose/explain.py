@@ -28,6 +28,7 @@ _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     bad_code.unbacked_guess,
     traps.deliberate_trap,
     extensions.privileged,
+    extensions.no_shadow_stack,
     extensions.missing_extension,
     extensions.disabled_by_os,
     extensions.needs_extension,
@@ -97,6 +98,8 @@ def _warnings(case: Case) -> Iterator[str]:
         )
     if crash.code_source == "memory" and crash.image and crash.image.problem:
         yield f"{crash.image.module.path} is {crash.image.problem.state}; the instruction is from the process's memory."
+    if crash.image and crash.image.elf and crash.image.passed_over:
+        yield f"{crash.image.passed_over} is another build, so {crash.image.elf.path} was read instead."
     if crash.instruction and not crash.instruction.exact and crash.instruction.needs:
         known = crash.instruction.kind is not Kind.GUESSED
         yield "The extensions are inferred from the encoding" + (

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +10,16 @@ from gdbext.elf.file import ElfFile
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 
-__all__ = ["MAX_DWARF_BYTES", "DebugInfo", "debug_file", "debug_info"]
+__all__ = ["MAX_DWARF_BYTES", "DebugInfo", "debug_file", "debug_info", "is_toolchain_source"]
 
 MAX_DWARF_BYTES = 64 << 20
 """pyelftools reads and unpacks whole sections, so larger ones are left to gdb."""
 
 _MAX_UNITS_WITHOUT_INDEX = 2000
 _SHF_COMPRESSED = 0x800
+_TOOLCHAIN_SOURCE = re.compile(r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$|/include/c\+\+/|^/rustc/")
+_SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
+_CODE = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class DebugInfo:
 
 def debug_file(elf: ElfFile, sysroot: str = "") -> ElfFile | None:
     """The separate debug file, where distributions install it. Only its build-id can show that it belongs."""
-    if not elf.build_id:
+    if not elf.build_id or not elf.build_id.isalnum():
         return None
     paths = [f"{sysroot}/usr/lib/debug/.build-id/{elf.build_id[:2]}/{elf.build_id[2:]}.debug"]
     if link := elf.section(".gnu_debuglink"):
@@ -57,9 +61,35 @@ def debug_info(elf: ElfFile, address: int, *, lines: bool = True) -> DebugInfo:
         attributes = unit.get_top_DIE().attributes
         producer = _text(attributes["DW_AT_producer"].value) if "DW_AT_producer" in attributes else None
         file, line = _line_at(dwarf, unit, address) if lines else (None, None)
+        if file and is_toolchain_source(file):
+            file, line = next(
+                (s for s in _call_sites(dwarf, unit, address) if not is_toolchain_source(s[0])), (file, line)
+            )
         return DebugInfo(file, line, producer)
     except Exception:  # pyelftools has no one error for damaged DWARF: it raises anything from KeyError to zlib.error
         return DebugInfo()
+
+
+def is_toolchain_source(path: str) -> bool:
+    """An intrinsic is inlined from the compiler's own header; the line that matters is the one that used it."""
+    return bool(_TOOLCHAIN_SOURCE.search(path))
+
+
+def _call_sites(dwarf: Any, unit: Any, address: int) -> list[tuple[str, int]]:
+    """Of the inlined calls that lead to `address`, from the innermost outwards."""
+    program = dwarf.line_program_for_CU(unit)
+    sites = []
+    pending = list(unit.get_top_DIE().iter_children())
+    while pending:
+        entry = pending.pop()
+        if entry.tag in _SCOPES:
+            pending += entry.iter_children()
+        elif entry.tag in _CODE and _covers(dwarf, unit, address, entry):
+            pending = list(entry.iter_children())
+            if "DW_AT_call_line" in entry.attributes:
+                file, line = (entry.attributes[name].value for name in ("DW_AT_call_file", "DW_AT_call_line"))
+                sites.append((_file_name(unit, program, file), line))
+    return sites[::-1]
 
 
 def _unpacked_size(elf: ElfFile) -> int:
@@ -79,16 +109,18 @@ def _unit_at(dwarf: Any, address: int) -> Any:
     indexed = {entry.info_offset for entry in index.entries} if index else set()
     # clang writes no index.
     for _, unit in zip(range(_MAX_UNITS_WITHOUT_INDEX), dwarf.iter_CUs(), strict=False):
-        if unit.cu_offset not in indexed and _covers(dwarf, unit, address):
+        if unit.cu_offset not in indexed and _covers(dwarf, unit, address, unit.get_top_DIE()):
             return unit
     return None
 
 
-def _covers(dwarf: Any, unit: Any, address: int) -> bool:
-    attributes = unit.get_top_DIE().attributes
-    base = attributes["DW_AT_low_pc"].value if "DW_AT_low_pc" in attributes else 0
+def _covers(dwarf: Any, unit: Any, address: int, die: Any) -> bool:
+    attributes = die.attributes
+    low = attributes.get("DW_AT_low_pc") or unit.get_top_DIE().attributes.get("DW_AT_low_pc")
+    base = low.value if low else 0
     if high := attributes.get("DW_AT_high_pc"):
-        return bool(base <= address < high.value + (0 if high.form.startswith("DW_FORM_addr") else base))
+        end = high.value + (0 if high.form.startswith("DW_FORM_addr") else base)
+        return bool(base <= address < max(end, base + 1))  # gcc gives an inlined intrinsic an empty range
     if "DW_AT_ranges" not in attributes:
         return False
     for entry in dwarf.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, unit):

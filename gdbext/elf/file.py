@@ -13,6 +13,7 @@ _SHT_NOTE, _SHT_NOBITS = 7, 8
 _MAX_NAME_BYTES = 1 << 16
 _MAX_NOTE_BYTES = 1 << 20
 _MAX_NOTE_TABLES = 64
+_COMPRESSED = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\xfd7zXZ\0", b"\x1f\x8b")  # zstd, lz4, xz, gzip
 
 
 class ElfFile:
@@ -20,8 +21,10 @@ class ElfFile:
         self.path = path
         self.data = map_file(path) if data is None else data
         header = read_header(self.read_at)
+        if header is None and self.read_at(0, 6).startswith(_COMPRESSED):
+            raise InputError(f"{path} is compressed", "Unpack it first; `coredumpctl dump -o core` does that too.")
         if header is None:
-            raise InputError(f"{path} is not an ELF file", "Give a Linux executable, library or core dump.")
+            raise InputError(f"{path} is not an ELF file", "Check that it is the file you meant.")
         self.header = header
         self.segments = header.segments(self.read_at)
         self.loads = [segment for segment in self.segments if segment.type == PT_LOAD]
@@ -65,7 +68,8 @@ class ElfFile:
 
     def notes(self) -> Iterator[Note]:
         tables = [(s.offset, s.file_size, s.align) for s in self.segments if s.type == PT_NOTE]
-        tables += [(s.offset, s.size, s.align) for s in self.sections if s.type == _SHT_NOTE]
+        # A process sees only what the segments name, so those decide the build-id that is compared with its own.
+        tables = tables or [(s.offset, s.size, s.align) for s in self.sections if s.type == _SHT_NOTE]
         for offset, size, align in tables[:_MAX_NOTE_TABLES]:
             yield from notes_in(self.read_at(offset, min(size, _MAX_NOTE_BYTES)), self.header.order, align)
 

@@ -39,7 +39,8 @@ MAX_TABLE_ROWS = 1 << 20
 _PF_X, _PF_W = 1, 2
 _SHF_WRITE, _SHF_ALLOC, _SHF_EXECINSTR = 1, 2, 4
 _PN_XNUM = _SHN_XINDEX = 0xFFFF
-_NT_GNU_BUILD_ID = 3
+_NT_GNU_BUILD_ID, _NT_GO_BUILD_ID = 3, 4
+_MAX_ID_BYTES = 128
 _IDENT_SIZE = 16
 _WORD_SIZES = {1: 4, 2: 8}  # EI_CLASS
 _BYTE_ORDERS = {1: "<", 2: ">"}  # EI_DATA
@@ -175,4 +176,11 @@ def notes_in(data: bytes, order: str, align: int = 4) -> Iterator[Note]:
 
 
 def build_id_in(notes: Iterator[Note]) -> str | None:
-    return next((n.data[:64].hex() for n in notes if n.owner == b"GNU" and n.type == _NT_GNU_BUILD_ID and n.data), None)
+    """GNU's, in hex. Before 1.24 Go's linker wrote only its own, which is given as `go:ID`."""
+    go = None
+    for note in (note for note in notes if note.data):
+        if (note.owner, note.type) == (b"GNU", _NT_GNU_BUILD_ID):
+            return note.data[:_MAX_ID_BYTES].hex()
+        if (note.owner, note.type) == (b"Go", _NT_GO_BUILD_ID):
+            go = "go:" + note.data[:_MAX_ID_BYTES].decode(errors="replace")
+    return go

@@ -39,6 +39,7 @@ class SymbolTable:
         self._start = section.offset
         self._count = max(0, min(section.size, len(elf.data) - section.offset)) // self._row.size
         self._strings = elf.sections[section.link]
+        self.dynamic = section.type == _SHT_DYNSYM
 
     def __len__(self) -> int:
         return self._count

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from gdbext.cpu.model import Cpu
-from gdbext.elf.dwarf import debug_file, debug_info
+from gdbext.elf.dwarf import debug_file, debug_info, is_toolchain_source
 from gdbext.evidence.core import CoreTarget
 from gdbext.evidence.crash import Crash, Location
 from gdbext.evidence.fault import Delivery, Fault, find_fault
@@ -127,13 +127,16 @@ class Collector:
             return None
         # gdb's line is good only if gdb opened the file that we checked.
         opened = self.target.debugger.executable if image.main else self.target.debugger.file_for(address)
+        by_gdb = None
         if opened and os.path.realpath(opened) == os.path.realpath(image.elf.path):
-            return self.target.debugger.source_line(address)
+            by_gdb = self.target.debugger.source_line(address)
+            if by_gdb is None or not is_toolchain_source(by_gdb[0]):
+                return by_gdb
         holder = (
             image.elf if image.elf.section(".debug_info") else debug_file(image.elf, self.program.search.sysroot or "")
         )
         found = debug_info(holder, address - image.bias) if holder else None
-        return (found.file, found.line) if found and found.file and found.line else None
+        return (found.file, found.line) if found and found.file and found.line else by_gdb
 
     def _loading(self, frames: list[Frame]) -> bool | None:
         modules = self.program.modules

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from gdbext.elf.core import CoreFile, CoreThread
 from gdbext.elf.core import Mapping as FileMapping
 from gdbext.evidence.platforms import platform
+from gdbext.evidence.stack_auxv import auxv_on_stack
 from gdbext.evidence.target import AT_PHDR, Debugger, Origin, Region, Signal, Thread
 
 __all__ = ["CoreTarget"]
@@ -18,13 +19,13 @@ class CoreTarget:
         self.machine = core.header.machine
         self.order = core.header.order
         self.pid = core.pid
-        self.auxv: Mapping[int, int] = core.auxv
+        self.auxv: Mapping[int, int] = core.auxv if AT_PHDR in core.auxv else auxv_on_stack(core)
         self.debugger = debugger or Debugger()
         self.regions: Sequence[Region] = [
             Region(s.address, s.address + s.memory_size, s.executable) for s in core.loads
         ]
         # gcore through qemu's stub records the mappings of whichever process is number 1 on gdb's machine.
-        headers = core.auxv.get(AT_PHDR)
+        headers = self.auxv.get(AT_PHDR)
         own = headers is None or any(m.start <= headers < m.end for m in core.mappings)
         self.mappings: Sequence[FileMapping] = core.mappings if own else []
         cut_short = "The core is cut short, so some of the process's memory is missing; check `ulimit -c`."

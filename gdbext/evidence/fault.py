@@ -8,8 +8,10 @@ from itertools import chain, islice, pairwise
 
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.platforms.base import SignalFrame
+from gdbext.evidence.probe import guard_around
 from gdbext.evidence.program import Program
 from gdbext.evidence.target import Frame, Origin, Signal, Target, Thread
+from gdbext.isa.instruction import Kind
 
 __all__ = ["MAX_THREADS", "Delivery", "Fault", "find_fault"]
 
@@ -66,12 +68,12 @@ def find_fault(program: Program, cannot_run: Callable[[int], bool]) -> Fault | N
     fault = _at_pc(program, first, first.signal, cannot_run)
     if fault.delivery is Delivery.FAULT:
         # A handler may itself end in a trap, as Rust's abort does.
-        below = _below_handler(target, first, first.signal, cannot_run)
+        below = _below_handler(program, first, first.signal, cannot_run)
         return below if below and below.delivery is Delivery.HANDLER and not below.warning else fault
     for thread in islice(chain([first], others), MAX_THREADS):
         if (own := _at_pc(program, thread, thread.signal, cannot_run)).delivery is Delivery.FAULT:
             return own
-        below = _below_handler(target, thread, first.signal, cannot_run)
+        below = _below_handler(program, thread, first.signal, cannot_run)
         if below and below.delivery is Delivery.HANDLER:
             return below
         if below and fault.delivery is Delivery.NONE:
@@ -98,8 +100,9 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: C
 
 
 def _below_handler(
-    target: Target, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]
+    program: Program, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]
 ) -> Fault | None:
+    target = program.target
     candidates = [f for f in _signal_frames(target, thread) if f.illegal or (f.illegal is None and cannot_run(f.pc))]
     if not candidates:
         return None
@@ -110,15 +113,28 @@ def _below_handler(
             return Fault(Delivery.HANDLER, thread, taken, frame)
     if _reaches_bottom(frames):
         return None
+    # Any later handler would have written its own frame over this one, at the top of the alternate stack.
     for frame in reversed(candidates):
-        if frame.on_alternate_stack or _still_blocked(thread, frame):
+        if frame.on_alternate_stack:
             return Fault(Delivery.HANDLER, thread, taken, frame)
-    if thread.signal and thread.signal.number == signal.SIGILL:
+    own = thread.signal
+    if own is None or own.number not in (signal.SIGILL, signal.SIGABRT) or own.sender not in (None, target.pid):
+        return None
+    frame = next((f for f in reversed(candidates) if not _recovered_from(program, f)), candidates[0])
+    if _recovered_from(program, frame):
+        return None
+    if own.number == signal.SIGILL or _still_blocked(thread, frame):
         warning = "The fault was found by searching the stack for a signal frame; a backtrace would confirm it."
-        return Fault(Delivery.HANDLER, thread, taken, candidates[0], warning)
-    aborted = thread.signal and thread.signal.number == signal.SIGABRT
-    # The kernel's record of the mask has already shown that no ordinary handler is running.
-    return Fault(Delivery.PERHAPS_HANDLER, thread, taken, candidates[0]) if aborted else None
+        return Fault(Delivery.HANDLER, thread, taken, frame, warning)
+    return Fault(Delivery.PERHAPS_HANDLER, thread, taken, frame)
+
+
+def _recovered_from(program: Program, frame: SignalFrame) -> bool:
+    """A probe's handler either jumps back to a setjmp, or moves the saved pc on to an instruction that runs."""
+    instruction = program.instruction_at(frame.pc)[0] if program.decodable else None
+    if instruction and instruction.kind is Kind.ORDINARY and not instruction.needs:
+        return True
+    return guard_around(program, frame.pc, frame.sp, frame.registers) is not None
 
 
 def _signal_frames(target: Target, thread: Thread) -> Iterator[SignalFrame]:

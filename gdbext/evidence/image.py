@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from gdbext.elf.file import ElfFile, file_offset, link_base
@@ -25,6 +25,7 @@ class Search:
 
     executable: str | None = None
     sysroot: str | None = None
+    folders: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,8 @@ class Image:
     """None unless nothing speaks against its being the right build."""
     verified: bool = False
     problem: FileProblem | None = None
+    passed_over: str | None = None
+    """The program that the user named, where it is not the one that ran."""
 
     @property
     def bias(self) -> int:
@@ -68,6 +71,7 @@ class Image:
 def load_image(target: Target, modules: Modules, module: Module, address: int, search: Search) -> Image:
     """`address` is code within the module: where the process's copy of it is at hand, the file must agree with it."""
     header, segments = modules.headers(module.start) or (None, [])
+    module = module.placed(segments, address) if segments else module
     wanted = _build_id_in_memory(target, module, header, segments) if header else None
     main = modules.is_main(module)
     problems = []
@@ -79,10 +83,12 @@ def load_image(target: Target, modules: Modules, module: Module, address: int, s
             if os.path.lexists(path):
                 problems.append(FileProblem("unreadable", path))
             continue
-        image = Image(module, main, wanted, elf.header, elf.segments, elf)
-        recorded = wanted or _build_id_in_memory(target, module, elf.header, elf.segments)
+        placed = module.placed(elf.segments, address)
+        image = Image(placed, main, wanted, elf.header, elf.segments, elf)
+        recorded = wanted or _build_id_in_memory(target, placed, elf.header, elf.segments)
         if target.origin is Origin.FILE or (recorded and recorded == elf.build_id):
-            return Image(module, main, elf.build_id, elf.header, elf.segments, elf, verified=True)
+            named = next((p.path for p in problems if main and p.path == search.executable), None)
+            return replace(image, build_id=elf.build_id, verified=True, passed_over=named)
         replaced = module.deleted and path == module.path
         if recorded or replaced or _differs(target, image, elf, address):
             problems.append(FileProblem("another-build", path, elf.build_id))
@@ -100,6 +106,7 @@ def _candidates(target: Target, module: Module, address: int, main: bool, search
         paths += [(f"/proc/{target.pid}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
         paths.insert(0, (module.path, True))
     name = os.path.basename(module.path)
+    paths += [(os.path.join(folder, name), True) for folder in search.folders]
     if search.sysroot:
         paths += [(_under(search.sysroot, module.path), True), (os.path.join(search.sysroot, name), True)]
     paths.append((module.path, not search.sysroot))
@@ -120,11 +127,10 @@ def _under(sysroot: str | None, path: str) -> str:
 def _build_id_in_memory(target: Target, module: Module, header: Header, segments: list[Segment]) -> str | None:
     # By address, not in the first page: patchelf moves the notes of many wheels to the end of the file.
     bias = module.start - link_base(segments)
-    for segment in (s for s in segments if s.type == PT_NOTE):
-        data = target.read(bias + segment.address, min(segment.file_size, _MAX_NOTE_BYTES))
-        if build_id := build_id_in(notes_in(data, header.order, segment.align)):
-            return build_id
-    return None
+    tables = [(bias + s.address, min(s.file_size, _MAX_NOTE_BYTES), s.align) for s in segments if s.type == PT_NOTE]
+    return build_id_in(
+        note for at, size, align in tables for note in notes_in(target.read(at, size), header.order, align)
+    )
 
 
 def _differs(target: Target, image: Image, elf: ElfFile, address: int) -> bool:

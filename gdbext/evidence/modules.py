@@ -2,12 +2,12 @@
 
 import os
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from gdbext.elf.core import Mapping
 from gdbext.elf.file import link_base
-from gdbext.elf.headers import PT_DYNAMIC, PT_LOAD, Header, Segment, read_header
+from gdbext.elf.headers import MAGIC, PT_DYNAMIC, PT_LOAD, Header, Segment, read_header
 from gdbext.evidence.target import AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, Target, read_string, read_words
 
 __all__ = ["Module", "Modules"]
@@ -18,10 +18,12 @@ _DT_DEBUG = 21
 _MAX_LIBRARIES = 8192
 _MAX_DYNAMIC_ENTRIES = 4096
 _MAX_DATA_BYTES = 16 << 20
+_SMALL_BYTES = 1 << 14
 _MAX_LOADER_BYTES = 2 << 20 | 1 << 19  # older linkers leave 2 MB between code and data
 # struct r_debug is r_version, r_map, r_brk, r_state, r_ldbase; struct link_map starts l_addr, l_name, l_ld, l_next.
 _R_DEBUG_WORDS, _LINK_MAP_WORDS = 5, 4
-_ANONYMOUS = ("/memfd:", "/dev/zero", "/SYSV", "/anon_hugepage", "/[")
+_MEMFD = "/memfd:"
+_ANONYMOUS = (_MEMFD, "/dev/zero", "/SYSV", "/anon_hugepage", "/[")
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,19 @@ class Module:
     deleted: bool = False
     """It was unlinked or replaced while the process ran."""
     mappings: tuple[Mapping, ...] = ()
+    bias: int | None = None
+    """What the loader added to its addresses, where the loader's list is the source."""
+
+    def placed(self, segments: list[Segment], address: int) -> "Module":
+        """With `start` worked out from the file's layout, for `address`: the process may have mapped it twice."""
+        if self.bias is not None:
+            return replace(self, start=self.bias + link_base(segments))
+        offsets = [address - m.start + m.offset for m in self.mappings if m.start <= address < m.end]
+        for segment in sorted((s for s in segments if s.type == PT_LOAD), key=lambda s: not s.executable):
+            if offsets and 0 <= offsets[0] - segment.offset < segment.file_size:
+                linked = offsets[0] - segment.offset + segment.address
+                return replace(self, start=address - linked + link_base(segments))
+        return self
 
     def __contains__(self, address: int) -> bool:
         if self.mappings:
@@ -46,17 +61,21 @@ class Modules:
 
     @cached_property
     def all(self) -> list[Module]:
-        return _group(list(self._target.mappings)) or self._from_link_map()
+        target = self._target
+        # A library can be loaded from memory; other such mappings are a JIT compiler's.
+        loaded = {m.path for m in target.mappings if m.path.startswith(_MEMFD) and target.read(m.start, 4) == MAGIC}
+        files = [m for m in target.mappings if m.path in loaded or not m.path.startswith(_ANONYMOUS)]
+        return _group(files) or self._from_link_map()
 
     def at(self, address: int) -> Module | None:
-        return max((module for module in self.all if address in module), key=lambda m: m.start, default=None)
+        return min((module for module in self.all if address in module), key=lambda m: m.end, default=None)
 
     def is_main(self, module: Module) -> bool:
         auxv = self._target.auxv
         return not auxv or auxv.get(AT_ENTRY, 0) in module or auxv.get(AT_PHDR, 0) in module
 
     def is_loader(self, module: Module) -> bool:
-        return module.start == self._target.auxv.get(AT_BASE) or os.path.basename(module.path).startswith("ld-")
+        return self._target.auxv.get(AT_BASE, 0) in module or os.path.basename(module.path).startswith("ld-")
 
     def headers(self, start: int) -> tuple[Header, list[Segment]] | None:
         """The ELF headers as the process had them in memory."""
@@ -82,6 +101,10 @@ class Modules:
             limit = start + _MAX_LOADER_BYTES if auxv.get(AT_BASE) else self._contiguous_end(start)
             near = (r for r in self._target.regions if start <= r.start < limit and not r.executable)
             spans = [(region.start, region.end - region.start) for region in near]
+        if not auxv.get(AT_BASE) and not self._target.mappings:
+            # The loader may have been run as a program, and then nothing says where it is.
+            small = (r for r in self._target.regions if not r.executable and r.end - r.start <= _SMALL_BYTES)
+            spans = list({*spans, *((region.start, region.end - region.start) for region in small)})
         blocks, budget = [], _MAX_DATA_BYTES
         for address, size in sorted(spans, key=lambda span: span[1]):
             blocks.append((address, self._target.read(address, min(size, budget))))
@@ -115,7 +138,8 @@ class Modules:
             if len(seen) == 1:
                 main_end = dynamic
             elif path := read_string(target, name) or (start == target.auxv.get(AT_BASE) and "ld.so"):
-                modules.append(Module(path, start, dynamic))
+                bias = start if start < dynamic else start - (1 << 8 * target.machine.word_size)
+                modules.append(Module(path, max(bias, _PAGE), dynamic, bias=bias))
         if self._main_start:
             modules.append(Module(self._main_path(), self._main_start, main_end or self._main_end()))
         return modules
@@ -163,7 +187,7 @@ class Modules:
 
 def _group(mappings: list[Mapping]) -> list[Module]:
     runs: list[list[Mapping]] = []
-    for mapping in sorted(m for m in mappings if not m.path.startswith(_ANONYMOUS)):
+    for mapping in sorted(mappings):
         previous = runs[-1][-1] if runs else None
         # lld maps the first page of a small file several times over; only a gap shows that the file is mapped anew.
         if previous and previous.path == mapping.path and (mapping.offset or not previous.offset):

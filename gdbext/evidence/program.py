@@ -21,6 +21,9 @@ __all__ = ["MAX_FUNCTION_BYTES", "Extent", "Function", "Program"]
 MAX_FUNCTION_BYTES = 1 << 20
 _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
+_STUB_BYTES, _STUB_INSTRUCTIONS = 24, 4
+_MAX_RESTARTS = 8
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$")
 
 Bounds = Literal["symbol", "unwind-table", "window"]
 
@@ -104,7 +107,7 @@ class Program:
         if extent and extent.end - extent.start <= MAX_FUNCTION_BYTES:
             data, _ = self.code(extent.start, extent.end - extent.start)
             if len(data) == extent.end - extent.start:
-                return Function(extent, tuple(isa.sweep(data, extent.start, self.syntax)))
+                return Function(extent, self._sweep(data, extent.start))
         window = []
         for instruction in islice(
             isa.sweep(self.code(address, _WINDOW_BYTES)[0], address, self.syntax), _WINDOW_INSTRUCTIONS
@@ -119,6 +122,29 @@ class Program:
             return None
         end = address + sum(len(instruction.data) for instruction in window)
         return Function(Extent(extent.name if extent else None, address, end, "window"), tuple(window))
+
+    def stub_slot(self, address: int) -> int | None:
+        """Where `address` is a stub of the linkage table, the slot that it jumps through."""
+        isa = architecture(self.target.machine.name)
+        for instruction in islice(isa.sweep(self.code(address, _STUB_BYTES)[0], address), _STUB_INSTRUCTIONS):
+            if instruction.flow is not Flow.NEXT:
+                return instruction.slot if instruction.flow is Flow.JUMP else None
+        return None
+
+    def _sweep(self, data: bytes, start: int) -> tuple[Instruction, ...]:
+        """Data that the code jumps over puts a sweep out of step, and the jump's target puts it right again."""
+        isa = architecture(self.target.machine.name)
+        found = list(isa.sweep(data, start, self.syntax))
+        for _ in range(_MAX_RESTARTS):
+            starts = {i.address for i in found}
+            inside = (
+                i for i in found if i.flow is Flow.JUMP and (i.address or 0) < (i.target or 0) < start + len(data)
+            )
+            jump = next((i for i in inside if i.target not in starts), None)
+            if jump is None or jump.target is None:
+                break
+            found[found.index(jump) + 1 :] = isa.sweep(data[jump.target - start :], jump.target, self.syntax)
+        return tuple(found)
 
     def _symbol(self, image: Image, linked: int, starting_at: int | None = None) -> tuple[str, int, int] | None:
         if image.elf is None:
@@ -150,4 +176,4 @@ class Program:
         name = name.partition("@")[0] or name
         if not re.fullmatch(r"_[ZR][\w.$]+", name, re.ASCII):
             return name
-        return self.target.debugger.demangle(name) or demangle(name)
+        return _RUST_HASH.sub("", self.target.debugger.demangle(name) or demangle(name))

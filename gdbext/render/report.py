@@ -26,6 +26,10 @@ _UNDECODED = {
     Kind.INVALID: "(not an instruction)",
     Kind.TRUNCATED: "(cut short)",
 }
+_ALWAYS_FAULTS = {
+    Kind.TRAP: "a deliberate trap, which faults on every CPU",
+    Kind.PRIVILEGED: "faults outside the kernel",
+}
 
 Row = tuple[str, Line]
 
@@ -51,6 +55,8 @@ def decoded_document(decoded: Decoded) -> Document:
     line: list[Span] = [Code(instruction.data.hex()), "  ", _text(instruction)]
     if instruction.decoded or instruction.needs:
         line += ["  needs ", *_needs(instruction, decoded)]
+    if instruction.kind in _ALWAYS_FAULTS:
+        line.append(f"; {_ALWAYS_FAULTS[instruction.kind]}")
     if instruction.remark:
         line.append(f"; {instruction.remark}")
     return [Paragraph(line)]
@@ -83,7 +89,7 @@ def _text(instruction: Instruction) -> Span:
 def _needs(instruction: Instruction, judged: Report | Decoded) -> Line:
     line = list(joined(marked(name, judged) for name in sorted(instruction.needs))) or ["no extension"]
     if instruction.alternatives and not judged.missing:
-        line.append(f" (or {' or '.join(' + '.join(sorted(names)) for names in instruction.alternatives)})")
+        line.append(f"; {' or '.join(' + '.join(sorted(names)) for names in instruction.alternatives)} would do too")
     if instruction.runs_as:
         line.append(f"; without it this does not fault, but runs as {instruction.runs_as}")
     if not instruction.exact:

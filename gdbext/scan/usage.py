@@ -103,7 +103,7 @@ def _warnings(harmless: dict[str, Instruction], undecoded: int) -> tuple[str, ..
         if i.mnemonic == "lzcnt"
     ]
     if undecoded:
-        warnings.append(f"{undecoded} of the function's bytes are not instructions; counts near them may be wrong.")
+        warnings.append(f"The function holds data or unknown code ({undecoded} B); counts near it may be wrong.")
     return tuple(warnings)
 
 

@@ -94,3 +94,12 @@ def test_a_linked_debug_file_counts_only_if_it_is_of_the_same_build(build, tmp_p
     assert debug_file(ElfFile(str(library))).path == str(debug)
     shutil.copy(build.library("frob.c", flags=["-O0"]), debug)
     assert debug_file(ElfFile(str(library))) is None
+
+
+@pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
+def test_an_intrinsic_is_placed_at_the_line_that_uses_it(build, dwarf):
+    text = "#include <immintrin.h>\n__m256i add(__m256i a, __m256i b)\n{\n    return _mm256_add_epi32(a, b);\n}\n"
+    library = build.library(build.source(text, "add.c"), flags=["-mavx2", dwarf])
+    address = int(re.search(r"(\w+):.*vpaddd", binutils("objdump", library, "-d"))[1], 16)
+    found = debug_info(ElfFile(str(library)), address)
+    assert (found.file.rpartition("/")[2], found.line) == ("add.c", 4)

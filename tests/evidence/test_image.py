@@ -101,3 +101,16 @@ def test_another_builds_symbols_are_not_put_on_the_code_in_qemus_core(build, tmp
     shutil.copy(library(build, OTHER), tmp_path / "libfrob.so")
     report = snippet.explained(core)
     assert (report["instruction"]["text"], report["location"]["function"]) == ("vexp2ps %zmm0,%zmm1", None)
+
+
+@pytest.mark.native_x86
+def test_a_library_that_the_process_also_mapped_as_data_is_read_at_the_right_place(build, tmp_path):
+    padded = build.library(build.source(f'void f(void) {{ __asm__(".skip 9000, 0x90; {FAULTS}"); }}', "padded.c"))
+    core = crash.natively(build.program("maps_library_twice.c"), tmp_path, args=[padded])
+    report = snippet.explained(core)
+    assert (report["instruction"]["text"], report["location"]["function"]) == ("vexp2ps %zmm0,%zmm1", "f")
+
+
+def test_a_library_that_is_linked_at_an_address_of_its_own_is_found_in_qemus_core(build, tmp_path):
+    program = build.program("app.c", libraries=[library(build, flags=["-Wl,-Ttext-segment=0x30000000"])])
+    assert snippet.explained(crash.under_qemu(program, tmp_path, cpu="Haswell"))["location"]["function"] == "init"

@@ -38,10 +38,8 @@ def test_without_the_right_library_no_instruction_is_shown(spoilt, any_gdb):
 
 @pytest.mark.native_x86
 @pytest.mark.parametrize("setting", ["sysroot", "solib-search-path"])
-def test_gdbs_search_settings_supply_the_library(spoilt, setting, any_gdb, tmp_path, request):
+def test_gdbs_search_settings_supply_the_library(spoilt, setting, any_gdb, tmp_path):
     core, library, right = spoilt
-    if library.exists() and setting == "solib-search-path":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="gdb prefers the file at the library's own path"))
     supplied = tmp_path / "supplied"
     folder = supplied / library.parent.relative_to("/") if setting == "sysroot" else supplied
     folder.mkdir(parents=True)

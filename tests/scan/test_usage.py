@@ -51,3 +51,9 @@ def test_code_without_symbol_or_unwind_entry_is_a_labelled_window(build, tmp_pat
     report = snippet.explained(crash.under_qemu(program, tmp_path, cpu="Nehalem"))
     usage = report["vector_usage"]
     assert (usage["bounds"], usage["start"], usage["instructions"]) == ("window", report["instruction"]["address"], 2)
+
+
+def test_data_that_the_code_jumps_over_does_not_hide_the_fault(build, tmp_path):
+    program = snippet.program(build, "jmp 1f; .byte 0x48, 0xb8; 1: nop; vpaddd %ymm1, %ymm2, %ymm3; .skip 8, 0x90")
+    report = snippet.explained(crash.under_qemu(program, tmp_path, cpu="Nehalem"))
+    assert (report["missing"], report["vector_usage"]["missing"]) == (["avx2"], ["avx2"])

@@ -12,6 +12,7 @@ _WILD_JUMP = (
     "Look for the bad jump: a corrupt function pointer, vtable or return address. "
     "`backtrace` shows the caller, and a build with -fsanitize=address finds most such corruption."
 )
+_OVERWRITTEN = "If the file was overwritten while the program ran, restart it: replace files by renaming."
 _BACKING_INSTRUCTIONS = 8
 
 
@@ -26,7 +27,8 @@ def outside_code(case: Case) -> Finding | None:
         return None
     name = image.elf.section_name(section)
     clause = "this address is in data" if case.crash.asked else "the program jumped into data"
-    return Finding(Verdict.INVALID_CODE, case.headline(f"{clause}: section {name} of {case.subject}"), [_WILD_JUMP])
+    steps = [] if case.crash.asked else [_WILD_JUMP]
+    return Finding(Verdict.INVALID_CODE, case.headline(f"{clause}: section {name} of {case.subject}"), steps)
 
 
 def inside_instruction(case: Case) -> Finding | None:
@@ -34,8 +36,7 @@ def inside_instruction(case: Case) -> Finding | None:
     if function is None or address is None:
         return None
     around = next((i for i in function.instructions if (i.address or 0) < address < _end(i)), None)
-    # Data within the function, or code that only jumps reach, would put the sweep itself out of step.
-    if around is None or not all(i.decoded for i in function.instructions):
+    if around is None or not _in_step(function.instructions, around):
         return None
     if any(i.target == address for i in function.instructions):
         return None
@@ -43,7 +44,7 @@ def inside_instruction(case: Case) -> Finding | None:
     return Finding(
         Verdict.INVALID_CODE,
         case.headline(f"{clause} the middle of an instruction in {case.subject}"),
-        [_WILD_JUMP, "If the file was overwritten while the program ran, restart it: replace files by renaming."],
+        [] if case.crash.asked else [_WILD_JUMP, _OVERWRITTEN],
         {"inside": f"{around.text}, which starts at {around.address:#x}"},
     )
 
@@ -74,6 +75,17 @@ def unbacked_guess(case: Case) -> Finding | None:
             *_origins_of_garbage(case),
         ],
     )
+
+
+def _in_step(instructions: tuple[Instruction, ...], last: Instruction) -> bool:
+    """Whether the code runs straight to `last` from its start or a branch's target. After a jump there may be data."""
+    targets = {i.target for i in instructions}
+    for index in range(instructions.index(last), 0, -1):
+        if instructions[index].address in targets:
+            break
+        if instructions[index - 1].flow in (Flow.JUMP, Flow.RETURN, Flow.STOP):
+            return False
+    return last.decoded
 
 
 def _backed(case: Case) -> bool:

@@ -6,7 +6,7 @@ from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
 from gdbext.isa.instruction import Kind
 
-__all__ = ["disabled_by_os", "missing_extension", "needs_extension", "privileged", "should_run"]
+__all__ = ["disabled_by_os", "missing_extension", "needs_extension", "no_shadow_stack", "privileged", "should_run"]
 
 
 def privileged(case: Case) -> Finding | None:
@@ -16,6 +16,18 @@ def privileged(case: Case) -> Finding | None:
         Verdict.NOT_PERMITTED,
         case.headline(f"{case.subject} uses {case.mnemonic}, which only the kernel or a hypervisor may run"),
         ["No other CPU will help: this code must not run in an ordinary process. Report it to its authors."],
+    )
+
+
+def no_shadow_stack(case: Case) -> Finding | None:
+    """Having the extension is not enough for these: the thread must have a shadow stack."""
+    needs = case.instruction.needs if case.instruction else ()
+    if "user_shstk" not in needs or case.support.missing or _never_faults(case) or case.crash.asked:
+        return None
+    return Finding(
+        Verdict.NOT_PERMITTED,
+        case.headline(f"{case.subject} uses {case.mnemonic}, which faults unless the thread has a shadow stack"),
+        ["The code must test for one first: rdssp leaves its register as it was where there is none."],
     )
 
 
@@ -69,7 +81,7 @@ def should_run(case: Case) -> Finding:
     elif instruction.needs:
         reason = f"{case.mnemonic} needs {listed(case.titles(instruction.needs))}, which {case.this_cpu} has"
     else:
-        reason = f"{case.mnemonic} needs no extension"
+        reason = f"the instruction, {case.mnemonic}, needs no extension"
     if crash.asked:
         return Finding(Verdict.NO_FAULT, f"This instruction runs: {reason}.")
     if crash.cpu and crash.cpu.source == "option" and instruction.needs:

@@ -11,7 +11,11 @@ from gdbext.isa import ARCHITECTURES
 
 __all__ = ["file_needed", "unreadable_memory", "unsupported_architecture"]
 
-_PROBLEMS = {"missing": "is missing", "unreadable": "cannot be read", "another-build": "on disk is another build"}
+_PROBLEMS = {
+    "missing": "is missing",
+    "unreadable": "cannot be read as ELF",
+    "another-build": "on disk is another build",
+}
 _KEEP_CODE = "For the next crash, run `echo 0x37 > /proc/self/coredump_filter` first: the core then holds the code."
 
 
@@ -56,7 +60,7 @@ def _ways_to_supply(image: Image) -> Iterator[str]:
         "or in gdb `set sysroot FOLDER` and `set solib-search-path FOLDER`"
     )
     yield f"Get the {name} that crashed, from that machine, image or package version{check}. Then {how}."
-    if image.build_id:
+    if image.build_id and image.build_id.isalnum():
         yield f"If it came from a distribution: `debuginfod-find executable {image.build_id}`."
     yield _KEEP_CODE
 
