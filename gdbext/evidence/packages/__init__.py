@@ -1,0 +1,36 @@
+"""Which package installed a file: one module a package manager."""
+
+import os
+from collections.abc import Callable
+from functools import lru_cache
+
+from gdbext.evidence.packages import conda, dpkg, pip, rpm
+from gdbext.evidence.packages.model import Package
+from gdbext.evidence.packages.note import package_in_note
+
+__all__ = ["Package", "owner_of", "package_in_note"]
+
+# Each takes a file's real path and the root of its system. The first answer counts.
+_MANAGERS: tuple[Callable[[str, str], Package | None], ...] = (
+    pip.owner,
+    conda.owner,
+    dpkg.owner,
+    rpm.owner,
+    pip.owner_by_any_installer,
+)
+
+
+def owner_of(path: str, sysroot: str | None = None) -> Package | None:
+    """`path` is the file's on this machine. For one under `sysroot`, that system's databases are read."""
+    try:
+        real, root = os.path.realpath(path, strict=True), os.path.realpath(sysroot or "/")
+        if not os.path.isfile(real) or "\n" in real:
+            return None
+        return _owner(real, root if real.startswith(root + "/") else "/", os.stat(real).st_ctime_ns)
+    except (OSError, ValueError):  # gone, or a NUL in the name
+        return None
+
+
+@lru_cache(maxsize=256)
+def _owner(path: str, root: str, _changed: int) -> Package | None:
+    return next(filter(None, (owner(path, root) for owner in _MANAGERS)), None)

@@ -1,0 +1,95 @@
+"""Python distributions, by the list of files that each keeps in its `.dist-info` or `.egg-info` folder."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gdbext.evidence.packages.metadata import ancestors, field, mentioning, names_in, read
+from gdbext.evidence.packages.model import Package, checked
+
+__all__ = ["owner", "owner_by_any_installer"]
+
+
+class _Layout(NamedTuple):
+    files: str
+    headers: str
+    base: str
+    """What the listed paths start from, seen from the folder of the list."""
+
+
+_LAYOUTS = {
+    ".dist-info": _Layout("RECORD", "METADATA", ".."),
+    ".egg-info": _Layout("installed-files.txt", "PKG-INFO", "."),
+    ".egg": _Layout("EGG-INFO/native_libs.txt", "PKG-INFO", ".."),
+}
+_SYSTEM_INSTALLERS = ("conda", "debian", "dpkg", "rpm")
+_HEADER_BYTES = 1 << 14
+_ROW = re.compile(r'(?:"(?P<quoted>.*)"|(?P<plain>.*)),[^,]*,(?P<size>\d{0,20})')  # RECORD: path, hash, size
+
+
+class _Claim(NamedTuple):
+    folder: str
+    layout: _Layout
+    size: int | None
+
+    @property
+    def installer(self) -> str:
+        return read(os.path.join(self.folder, "INSTALLER"), _HEADER_BYTES).decode(errors="replace").strip()
+
+    def package(self, manager: str) -> Package | None:
+        headers = read(os.path.join(self.folder, self.layout.headers), _HEADER_BYTES)
+        return checked(field(headers, "Name"), field(headers, "Version"), manager)
+
+
+def owner(path: str, root: str) -> Package | None:
+    """Where pip or its like installed it, perhaps over a file that another manager still lists."""
+    claim = _claim(path, root)
+    return claim.package("pip") if claim and claim.installer not in ("", *_SYSTEM_INSTALLERS) else None
+
+
+def owner_by_any_installer(path: str, root: str) -> Package | None:
+    """For when no other manager's database lists the file."""
+    claim = _claim(path, root)
+    manager = {"": "pip", "conda": "conda"}.get(claim.installer) if claim else None
+    return claim.package(manager) if claim and manager else None
+
+
+def _claim(path: str, root: str) -> _Claim | None:
+    for site in _sites(path, root):
+        claims = list(_claims(site, path))
+        if len(claims) > 1:
+            # Variants of one project overwrite each other's files, and the last to be installed wins.
+            fitting = (claim for claim in claims if claim.size == os.path.getsize(path))
+            return max(fitting, key=lambda claim: os.path.getmtime(claim.folder), default=None)
+        if claims:
+            return claims[0]
+    return None
+
+
+def _sites(path: str, root: str) -> Iterator[str]:
+    """Where metadata may be: above the file, or, for one in PREFIX/bin or PREFIX/lib, in that prefix's Python."""
+    above = list(ancestors(path, root))
+    yield from above
+    libraries = dict.fromkeys(os.path.realpath(os.path.join(up, lib)) for up in above for lib in ("lib", "lib64"))
+    for library in libraries:
+        for python in (name for name in names_in(library) if name.startswith(("python", "pypy"))):
+            sites = (os.path.join(library, python, name) for name in ("site-packages", "dist-packages"))
+            yield from (site for site in sites if site not in above and not os.path.islink(os.path.dirname(site)))
+
+
+def _claims(site: str, path: str) -> Iterator[_Claim]:
+    layouts = {
+        os.path.join(site, name, layout.files): layout
+        for name in names_in(site, tuple(_LAYOUTS))
+        for layout in [_LAYOUTS[name[name.rindex(".") :]]]
+    }
+    name = os.fsencode(os.path.basename(path))
+    for listing, data in mentioning(layouts, name):
+        folder, layout = os.path.dirname(listing), layouts[listing]
+        for line in (os.fsdecode(line) for line in data.splitlines() if name in line):
+            row = _ROW.fullmatch(line) if layout.files == "RECORD" else None
+            listed = (row["quoted"] or row["plain"] or "") if row else line
+            if os.path.normpath(os.path.join(folder, layout.base, listed)) == path:
+                yield _Claim(folder, layout, int(row["size"]) if row and row["size"] else None)
+                break
