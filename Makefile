@@ -32,6 +32,7 @@ lint: .venv/dev-installed
 
 bench: test-packages .venv/dev-installed
 	$(BIN)/python -m benchmarks.startup
+	$(BIN)/python -m benchmarks.run
 
 venv: .venv/installed
 

@@ -6,12 +6,15 @@ import shlex
 from collections.abc import Sequence
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gdbext.cli.failure import EXIT_ERROR, one_line
 from gdbext.cli.parser import HelpShown, Parser
 from gdbext.errors import InputError, SetupError, UsageError
 from gdbext.evidence.channel import PROTOCOL, Channel, GdbRefused
+
+if TYPE_CHECKING:
+    from gdbext.evidence.session import Session
 
 __all__ = ["serve"]
 
@@ -19,6 +22,11 @@ __all__ = ["serve"]
 _COMMANDS = {
     "explain-sigill": "gdbext.cli.explain_sigill",
     "vector-usage": "gdbext.cli.vector_usage",
+}
+# What `ingdb/` asks for of its own accord. Each has `answer(hello, console, session) -> result`.
+_HOOKS = {
+    "auto-explain": "gdbext.cli.auto_explain",
+    "run-report": "gdbext.cli.run_report",
 }
 _QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb's own
 
@@ -62,14 +70,19 @@ def _handle(channel: Channel, hello: dict[str, Any]) -> tuple[int, object]:
     if name == "complete":
         name, _, after_option = arguments.partition(" ")
         return 0, _choices(name, after_option, console)
+    if name in _HOOKS:
+        return 0, import_module(_HOOKS[name]).answer(hello, console, _session(channel, hello))
     command, parser = _command(name, console)
     if hello["cpu"] not in (None, "", "auto"):
         parser.set_defaults(cpu=hello["cpu"])
     args = parser.parse_intermixed_args(_split(arguments))
+    return command.run(args, console, _session(channel, hello)), None
 
+
+def _session(channel: Channel, hello: dict[str, Any]) -> "Session":
     from gdbext.evidence.session import Session
 
-    return command.run(args, console, Session(channel, hello["syntax"])), None
+    return Session(channel, hello["syntax"])
 
 
 def _command(name: str, console: _GdbConsole) -> tuple[ModuleType, Parser]:

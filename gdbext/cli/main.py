@@ -16,6 +16,7 @@ __all__ = ["main"]
 
 # `gdbext.cli.NAME` has a docstring for `--help`, `add_arguments(parser)` and `run(args, console) -> exit code`.
 COMMANDS = {
+    "run": "run a command, and explain it if it crashes",
     "explain": "explain the crash in a core dump, without gdb",
     "decode": "say what instructions need",
     "install": "load gdbext in every gdb session",
@@ -57,7 +58,9 @@ def _dispatch(argv: list[str], console: Console) -> int:
     command = import_module(f"gdbext.cli.{name}")
     parser = Parser(f"gdbext {name}", command.__doc__, console)
     command.add_arguments(parser)
-    status: int = command.run(parser.parse_intermixed_args(arguments), console)
+    # The options of the command that `run` is given are not its own.
+    parse = parser.parse_args if name == "run" else parser.parse_intermixed_args
+    status: int = command.run(parse(arguments), console)
     return status
 
 

@@ -4,7 +4,7 @@ It runs on gdb's Python, 3.6 or later, with the standard library only. Whatever 
 gdb, so `engine` and `answers` wait for the first command, and annotations that need `typing` are strings.
 """
 
-from . import commands, settings, stops
+from . import auto_explain, commands, settings, stops
 
 __all__ = ["register"]
 
@@ -17,3 +17,4 @@ def register(package: str) -> None:
         settings.register()
         commands.register()
         stops.register()
+        auto_explain.register()  # after `stops`, whose record of a stop it needs

@@ -25,10 +25,13 @@ _KEPT_OUTPUT_BYTES = 1 << 16
 Message = Dict[str, Any]
 
 
-def run(command: str, arguments: str) -> Message:
-    """The engine's last message, which has `status` and `result`. An error becomes a `gdb.GdbError` of one line."""
+def run(command: str, arguments: str, **overrides: object) -> Message:
+    """The engine's last message, which has `status` and `result`. An error becomes a `gdb.GdbError` of one line.
+
+    `overrides` replace fields of the handshake.
+    """
     with contextlib.closing(_Engine()) as engine, answers.selection_kept():
-        engine.send(_handshake(command, arguments))
+        engine.send({**_handshake(command, arguments), **overrides})
         for message in engine.messages():
             if "ask" in message:
                 engine.send(answers.answer(message["ask"], message["arguments"]))

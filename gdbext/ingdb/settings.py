@@ -21,6 +21,7 @@ class _Prefix(gdb.Command):
         if self._verb == "set":
             gdb.execute("help set gdbext")
         else:
+            gdb.execute("show gdbext auto-explain")
             gdb.execute("show gdbext cpu")
 
 
@@ -52,7 +53,26 @@ class _Cpu(gdb.Parameter):
         return "gdbext judges {}.".format("the CPU that crashed" if svalue == "auto" else "the CPU " + svalue)
 
 
+class _AutoExplain(gdb.Parameter):
+    """When on, gdbext gives its verdict in a few lines as the program stops on SIGILL, or as you open the core of a
+    fault. explain-sigill has the whole report."""
+
+    set_doc = "Set whether gdbext explains a SIGILL without being asked."
+    show_doc = "Show whether gdbext explains a SIGILL without being asked."
+
+    def __init__(self) -> None:
+        super().__init__("gdbext auto-explain", gdb.COMMAND_SUPPORT, gdb.PARAM_BOOLEAN)
+        self.value = True
+
+    def get_set_string(self) -> str:
+        return ""
+
+    def get_show_string(self, svalue: str) -> str:
+        return f"Explaining a SIGILL without being asked is {svalue}."
+
+
 def register() -> None:
     _Prefix("set")
     _Prefix("show")
     _Cpu()
+    _AutoExplain()

@@ -1,0 +1,82 @@
+"""Run a command as usual, and explain on stderr any "Illegal instruction" that ends it or one of its children.
+
+Exit code: the command's own, or 128+N after signal N."""
+
+import argparse
+import os
+import sys
+import threading
+from contextlib import suppress
+
+from gdbext.cli.console import Console, StreamConsole
+from gdbext.cli.debugger import add_gdb_argument, find_debugger
+from gdbext.cli.options import add_cpu_argument, chosen_cpu
+from gdbext.cli.output import Output, add_output_arguments
+from gdbext.cli.run_gdb import Watcher
+from gdbext.cli.run_process import Command
+from gdbext.errors import UsageError
+from gdbext.render.safe import printable
+
+__all__ = ["add_arguments", "run"]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [--cpu CPU] [--json | --markdown] [-o FILE] [--gdb PROGRAM] -- COMMAND..."
+    add_cpu_argument(parser)
+    add_output_arguments(parser)
+    add_gdb_argument(parser)
+    parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="a program and its arguments")
+
+
+def run(args: argparse.Namespace, console: Console) -> int:
+    words = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not words:
+        raise UsageError("there is no command to run", "Give one: `gdbext run -- python app.py`.")
+    stderr = StreamConsole(sys.stderr)
+    output = Output(args, stderr)
+    _check_writable(args.output)
+    chosen_cpu(args)  # a wrong name must not wait for the crash
+    debugger = find_debugger(args.gdb)
+    command = Command(words)
+    watcher = Watcher(debugger, command.pid, _report_options(args, stderr))
+    _let_go_of(0, *([] if args.output else [1]))  # FILE may be /dev/stdout
+    relay = threading.Thread(target=_relay, args=(watcher, output, stderr), daemon=True)
+    relay.start()
+    command.start()
+    status = command.wait()
+    relay.join()
+    return status
+
+
+def _check_writable(name: str | None) -> None:
+    if name:
+        path = os.path.abspath(os.path.expanduser(name))
+        place = path if os.path.exists(path) else os.path.dirname(path) + os.sep
+        if os.path.isdir(path) or not os.access(place, os.W_OK):
+            raise UsageError(f"cannot write to {name}", "Give -o another path.")
+
+
+def _report_options(args: argparse.Namespace, stderr: Console) -> dict[str, object]:
+    colour, width = (False, 0) if args.output else (bool(stderr.colour), stderr.width)
+    formats = {"json": args.json, "markdown": args.markdown}
+    return {"cpu": args.cpu, "terminal": colour, "style": colour, "width": width, **formats}
+
+
+def _let_go_of(*descriptors: int) -> None:
+    """The other end of a pipe must see it close when the command closes it."""
+    with open(os.devnull, "r+b") as nothing:
+        for descriptor in descriptors:
+            if os.get_inheritable(descriptor):  # else it was closed at the start, and the number is now our own
+                os.dup2(nothing.fileno(), descriptor)
+
+
+def _relay(watcher: Watcher, output: Output, stderr: Console) -> None:
+    for message in watcher.messages():
+        with suppress(OSError):  # nobody reads stderr
+            if "notice" in message:
+                stderr.write(f"gdbext: {printable(message['notice'])}\n")
+                continue
+            try:
+                output.write(message["report"])
+            except UsageError as error:
+                stderr.write(f"gdbext: {printable(str(error))}\n{message['report']}")

@@ -1,0 +1,116 @@
+"""The command of `gdbext run`, as a child of the launcher. gdb only attaches, so it inherits nothing from gdb."""
+
+import ctypes
+import errno
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from gdbext.cli.console import StreamConsole
+from gdbext.render.safe import printable
+
+__all__ = ["Command"]
+
+_PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61  # linux/prctl.h
+_NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as in a shell
+_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_RELAYED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+_WITNESS_SECONDS = 0.02
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+class Command:
+    """A process that waits for `start` to become the command, and ends with the launcher."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        gate, self._gate = os.pipe()
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_RELAYED, signal.SIGCHLD})
+        on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, no status is kept
+        self.pid = os.fork()
+        if self.pid == 0:
+            try:
+                os.close(self._gate)
+                _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+                _prctl(_PR_SET_PTRACER, os.getppid())  # Yama then lets the launcher's other children attach
+                if os.read(gate, 1):
+                    signal.signal(signal.SIGCHLD, on_child)
+                    _reset_signals(mask)
+                    _become(words)
+            finally:
+                os._exit(_NOT_EXECUTABLE)
+        os.close(gate)
+        self._witness = _Witness()
+
+    def start(self) -> None:
+        with suppress(BrokenPipeError):  # it was killed, as `wait` will find
+            os.write(self._gate, b"\n")
+
+    def wait(self) -> int:
+        """Its exit status as a shell gives it. Until then it gets the signals that are sent to the launcher alone."""
+        while True:
+            ended, status = os.waitpid(self.pid, os.WNOHANG)
+            if ended:
+                return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+            number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
+            if number in _RELAYED and not (self._witness.got(number) and os.getpgid(self.pid) == os.getpgrp()):
+                with suppress(PermissionError):
+                    os.kill(self.pid, number)
+
+
+class _Witness:
+    """An idle member of the process group. Nothing else tells a signal to the group from one to the launcher."""
+
+    def __init__(self) -> None:
+        questions, self._questions = os.pipe()
+        self._answers, answers = os.pipe()
+        if os.fork() == 0:
+            try:
+                os.dup2(questions, 0)
+                os.dup2(answers, 1)
+                os.closerange(2, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+                while number := os.read(0, 1):
+                    os.write(1, b"y" if signal.sigtimedwait(number, _WITNESS_SECONDS) else b"n")
+            finally:
+                os._exit(0)
+        os.close(questions)
+        os.close(answers)
+
+    def got(self, number: int) -> bool:
+        with suppress(BrokenPipeError):
+            os.write(self._questions, bytes([number]))
+        return os.read(self._answers, 1) == b"y"
+
+
+def _prctl(option: int, value: int) -> None:
+    _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+
+
+def _reset_signals(mask: set[int | signal.Signals]) -> None:
+    for number in _IGNORED_BY_PYTHON:
+        signal.signal(number, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+def _become(words: Sequence[str]) -> NoReturn:
+    # In the C locale Python adds LC_CTYPE to its own environment; this file has the one that it was given.
+    environment = Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
+    arguments = [os.fsencode(word) for word in words]
+    # Unlike Python's, the C library's function runs a script that has no `#!` line.
+    _libc.execvpe(arguments[0], _c_array(arguments), _c_array(environment))
+    code = ctypes.get_errno()
+    next_step = "Check its name, PATH and any #! line." if code == errno.ENOENT else "Name an executable file."
+    StreamConsole(sys.stderr).write(
+        printable(f"gdbext: cannot run '{words[0]}': {os.strerror(code)}. {next_step}") + "\n"
+    )
+    os._exit(_NOT_FOUND if code == errno.ENOENT else _NOT_EXECUTABLE)
+
+
+def _c_array(strings: Sequence[bytes]) -> "ctypes.Array[ctypes.c_char_p]":
+    return (ctypes.c_char_p * (len(strings) + 1))(*strings, None)

@@ -1,0 +1,37 @@
+"""What Linux says about a thread of a local process, as proc(5) describes it. A thread may be gone at any time."""
+
+import re
+from typing import List
+
+__all__ = ["blocks", "is_suspended", "survives", "system_call"]
+
+
+def survives(thread_id: int, number: int) -> bool:
+    """Whether the signal has a handler or is ignored."""
+    return _in_mask(thread_id, "SigCgt", number) or _in_mask(thread_id, "SigIgn", number)
+
+
+def blocks(thread_id: int, number: int) -> bool:
+    return _in_mask(thread_id, "SigBlk", number)
+
+
+def is_suspended(thread_id: int) -> bool:
+    return "\nState:\tT" in _read(thread_id, "status")
+
+
+def system_call(thread_id: int) -> List[int]:
+    """The number and the first argument of the call at which a thread is stopped."""
+    return [int(word, 0) for word in _read(thread_id, "syscall").split()[:2] if word != "running"]
+
+
+def _in_mask(thread_id: int, name: str, number: int) -> bool:
+    mask = re.search(rf"^{name}:\s*(\w+)", _read(thread_id, "status"), re.MULTILINE)
+    return bool(mask and int(mask.group(1), 16) >> (number - 1) & 1)
+
+
+def _read(thread_id: int, name: str) -> str:
+    try:
+        with open(f"/proc/{thread_id}/{name}", encoding="latin-1") as file:
+            return file.read()
+    except OSError:
+        return ""

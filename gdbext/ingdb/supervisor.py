@@ -1,0 +1,176 @@
+"""gdb's half of `gdbext run`: attaches to the command, passes every signal on, and has a fatal fault explained.
+
+It tells the launcher, `cli/run_gdb.py`, in JSON lines: first `attached` or `refused`, then any `report` or `notice`.
+"""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import time
+from typing import Any, Dict, List, Optional, Set
+
+import gdb
+
+from . import engine, procfs
+from .handlers import HandlerWatch
+
+__all__ = ["supervise"]
+
+_FIRST_TO_FOLLOW_CHILDREN = 13  # older ones hang
+_SUSPENDING = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
+_SETTINGS = (
+    "set gdbext auto-explain off",
+    "set language c",
+    "set auto-solib-add off",
+    "set demangle-style none",
+    "set backtrace past-main on",
+    "handle all nostop noprint pass",
+    "handle SIGINT nostop noprint pass",
+    "handle SIGILL SIGABRT stop print",
+    "handle {} stop print".format(" ".join(_SUSPENDING)),
+)
+_MAX_FRAMES = 128
+_POLL_SECONDS = 0.05
+
+
+def supervise(request: Dict[str, Any]) -> None:
+    os.set_inheritable(request["pipe"], False)
+    _Supervisor(request).run()
+
+
+class _Supervisor:
+    def __init__(self, request: Dict[str, Any]) -> None:
+        self._request = request
+        self._handlers = HandlerWatch()
+        self._took_sigill: Set[int] = set()
+        self._explained: Set[int] = set()
+        self._stop: Optional[gdb.StopEvent] = None
+        self._fork_catchpoints: List[int] = []
+        gdb.events.stop.connect(self._on_stop)
+
+    def run(self) -> None:
+        try:
+            for setting in _SETTINGS:
+                gdb.execute(setting)
+            gdb.execute(f"attach {self._request['pid']}")
+            self._follow_children()
+        except gdb.error as error:
+            self._tell(refused=str(error))
+            return
+        self._tell(attached=True)
+        resume = "continue"
+        while any(inferior.pid == self._request["pid"] for inferior in gdb.inferiors()):
+            self._resume(resume)
+            resume = self._after_stop()
+        # On its way out gdb detaches from the processes that are left.
+        self._tell(finished=True)
+
+    def _follow_children(self) -> None:
+        if int(re.findall(r"(\d+)\.\d", gdb.VERSION)[0]) >= _FIRST_TO_FOLLOW_CHILDREN:
+            gdb.execute("set detach-on-fork off")
+            gdb.execute("set schedule-multiple on")
+            return
+        for event in ("fork", "vfork"):
+            gdb.execute("catch " + event)
+            self._fork_catchpoints.append(int(gdb.parse_and_eval("$bpnum")))
+
+    def _on_stop(self, event: "gdb.StopEvent") -> None:
+        self._stop = event
+
+    def _resume(self, command: str) -> None:
+        self._stop = None
+        selected = gdb.selected_thread()
+        if selected is None or not selected.is_valid() or selected.is_exited():
+            next(thread for inferior in gdb.inferiors() for thread in inferior.threads()).switch()
+        gdb.execute(command)
+
+    def _after_stop(self) -> str:
+        """The command that resumes the program."""
+        thread = gdb.selected_thread()
+        if self._stop is None or thread is None:
+            return "continue"
+        pid, thread_id, _ = thread.ptid
+        name = getattr(self._stop, "stop_signal", None)
+        if self._handlers.is_failing(pid):
+            self._explain(pid)
+        elif name == "SIGILL" and procfs.survives(thread_id, signal.SIGILL):
+            self._took_sigill.add(pid)
+            self._handlers.start(pid, thread_id)
+        elif name == "SIGILL" or (name == "SIGABRT" and self._abort_may_be_a_fault(pid)):
+            self._explain(pid)
+        elif name == "SIGTRAP":  # the program's own, which gdb would keep
+            return "signal SIGTRAP"
+        elif name in _SUSPENDING and not procfs.survives(thread_id, getattr(signal, name)):
+            self._wait_while_suspended()
+            return "signal 0"
+        elif name is None:
+            self._after_catchpoint()
+        return "continue"
+
+    def _abort_may_be_a_fault(self, pid: int) -> bool:
+        """Which aborts are worth the engine's time. It stays silent about one in which it finds no fault."""
+        return pid in self._took_sigill
+
+    def _after_catchpoint(self) -> None:
+        if self._fork_catchpoints and "fork" in _hit_catchpoints():
+            gdb.execute("delete " + " ".join(map(str, self._fork_catchpoints)))
+            self._fork_catchpoints = []
+            self._tell(notice=f"child processes are not watched: that takes gdb {_FIRST_TO_FOLLOW_CHILDREN} or later.")
+
+    def _wait_while_suspended(self) -> None:
+        """gdb would resume a process that Ctrl-Z stops. The launcher gets the same signal, and does stop."""
+        time.sleep(_POLL_SECONDS)
+        while procfs.is_suspended(os.getppid()):
+            time.sleep(_POLL_SECONDS)
+
+    def _explain(self, pid: int) -> None:
+        if pid in self._explained:
+            return
+        with contextlib.suppress(gdb.error):  # a broken stack
+            _load_libraries_on_stack()
+        gdb.execute("set demangle-style auto")
+        try:
+            report = engine.run("run-report", "", **self._request["report"])["result"]
+        except gdb.GdbError as error:
+            self._explained.add(pid)
+            self._tell(notice=f"cannot explain the SIGILL in process {pid}: " + re.sub("^gdbext: ", "", str(error)))
+        else:
+            if report:
+                self._explained.add(pid)
+                self._tell(report=report)
+        gdb.execute("set demangle-style none")
+
+    def _tell(self, **message: object) -> None:
+        with contextlib.suppress(BrokenPipeError), open(self._request["pipe"], "w", closefd=False) as pipe:
+            pipe.write(json.dumps(message) + "\n")
+
+
+def _hit_catchpoints() -> str:
+    """gdb before 11 has no Python objects for catchpoints."""
+    listing = gdb.execute("info breakpoints", to_string=True) or ""
+    return " ".join(re.findall(r"(.*)\n\s+catchpoint already hit", listing))
+
+
+def _load_libraries_on_stack() -> None:
+    """gdb unwinds through a library only once it has read its symbols, and each may lead to another."""
+    loaded: Set[str] = set()
+    while True:
+        library = _next_library(loaded)
+        if library is None:
+            return
+        loaded.add(library)
+        gdb.execute("sharedlibrary " + re.sub(r"[^A-Za-z0-9/_-]", ".*", library) + "$")
+
+
+def _next_library(loaded: Set[str]) -> Optional[str]:
+    frame: Optional[gdb.Frame] = gdb.newest_frame()
+    for _ in range(_MAX_FRAMES):
+        if frame is None:
+            break
+        library = gdb.solib_name(frame.pc())
+        if library and library not in loaded:
+            return library
+        frame = frame.older()
+    return None

@@ -1,0 +1,214 @@
+"""`gdbext run` explains what ends a command, and otherwise behaves as the command alone does."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pexpect
+import pytest
+
+from tests.support import gdb, process, tools
+from tests.support.cli import gdbext
+
+RUN = [sys.executable, "-m", "gdbext", "run"]
+native = pytest.mark.native_x86
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    tools.require("gdb")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def faulty(build):
+    return build.program("sigill_handlers.c", flags=["-gdwarf-4"])
+
+
+def reports(result):
+    return [json.loads(line) for line in result.stderr.splitlines() if line.startswith('{"')]
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@contextmanager
+def started(script):
+    """A Python script under `gdbext run`, in a process group of its own, once it has printed a line."""
+    command = [*RUN, "--", sys.executable, "-uc", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, start_new_session=True) as launcher:
+        try:
+            yield launcher, launcher.stdout.readline()
+        finally:
+            launcher.kill()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["printf", "[%s]", "", "a b", "$HOME", "*", "\udcff", "--", "--json", "-o", "x\ny"],
+        ["env"],
+        ["pwd"],
+        ["cat"],
+        ["ls", "/proc/self/fd"],
+        ["cat", "/proc/self/personality"],
+        ["grep", "^Sig[BI]", "/proc/self/status"],
+        ["sh", "-c", "echo out; echo err >&2; /bin/true | /bin/cat; exit 7"],
+        ["sh", "-c", "trap 'echo trapped' TRAP USR1 ABRT; kill -TRAP $$; kill -USR1 $$; kill -ABRT $$"],
+        ["sh", "-c", "trap '' ILL; kill -ILL $$; echo survived"],
+        [sys.executable, "-c", "import os, subprocess; subprocess.run('true'); os.system('echo child')"],
+    ],
+    ids=lambda command: ascii(" ".join(command)[-30:]),
+)
+def test_a_command_behaves_as_it_does_alone(command, home):
+    (home / ".gdbinit").write_text("shell touch read-gdbinit\nquit\n")
+    with open(os.devnull) as extra:
+        options = {
+            "input": "typed\n",
+            "env": {"LANG": "C", "LC_ALL": None, "LC_CTYPE": None, "LINES": None, "SHELL": "/bin/false"},
+            "pass_fds": [extra.fileno()],
+        }
+        assert gdbext("run", "--", *command, **options) == process.run(*command, **options)
+    assert not Path("read-gdbinit").exists()
+
+
+@pytest.mark.parametrize("name", ["SEGV", "TERM", "KILL", "INT", "ABRT", "TRAP"])
+def test_another_fatal_signal_gives_its_status_and_no_report(name):
+    result = gdbext("run", "sh", "-c", f"kill -{name} $$")
+    assert (result.status, result.output) == (128 + signal.Signals["SIG" + name], "")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [
+        (["no-such-program"], 127),
+        (["/dev/null"], 126),
+        (["--"], 2),
+        (["--cpu", "no-such-cpu", "touch", "ran"], 2),
+        (["-o", "no/folder", "touch", "ran"], 2),
+        (["--gdb", "false", "touch", "ran"], 2),
+    ],
+)
+def test_what_cannot_be_run_gets_one_line(arguments, status):
+    result = gdbext("run", *arguments)
+    assert (result.status, len(result.stderr.splitlines())) == (status, 1)
+    assert not Path("ran").exists()
+
+
+@native
+@pytest.mark.parametrize(
+    ("mode", "status"), [("unhandled", 132), ("raise", 132), ("return", 132), ("abort", 134), ("exit", 3)]
+)
+def test_a_fatal_fault_is_explained_once(faulty, mode, status):
+    result = gdbext("run", "--json", "--", faulty, mode)
+    assert [(r["missing"], r["location"]["function"]) for r in reports(result)] == [(["avx512er"], "fault")]
+    assert (result.status, result.stdout) == (status, "")
+
+
+@native
+@pytest.mark.parametrize(
+    ("mode", "status"), [("probe", 0), ("probe-then-fail", 5), ("probe-then-abort", 134), ("exit-0", 0)]
+)
+def test_a_fault_that_the_program_survives_passes_silently(faulty, mode, status):
+    result = gdbext("run", "--", faulty, mode)
+    assert (result.status, result.output) == (status, "")
+
+
+@native
+def test_a_fault_in_a_child_of_a_script_is_explained_and_the_script_keeps_its_status(faulty):
+    Path("script").write_text(f"{faulty}\n{faulty} exit\necho went on\nexit 9\n")
+    Path("script").chmod(0o755)
+    result = gdbext("run", "--json", "./script")
+    assert [report["missing"] for report in reports(result)] == [["avx512er"]] * 2
+    assert (result.status, result.stdout) == (9, "went on\n")
+
+
+@native
+def test_a_fault_below_faulthandler_says_that_the_library_was_loading(build):
+    source = build.source('__attribute__((constructor)) void start(void) { __asm__("vexp2ps %zmm1, %zmm0"); }')
+    library = shutil.copy(build.library(source), "lib c++ [1].so")
+    script = f"import ctypes; ctypes.CDLL('./{library}')"
+    result = gdbext("run", "-o", "report", sys.executable, "-X", "faulthandler", "-c", script)
+    assert "while the library was loading" in " ".join(Path("report").read_text().split())
+    assert (result.status, "avx512er" in result.output) == (132, False)
+
+
+@native
+def test_a_go_program_that_exits_from_its_handler_is_explained():
+    Path("go.mod").write_text("module crash\n")
+    Path("main.go").write_text("package main\nfunc fault()\nfunc main() { fault() }\n")
+    Path("fault.s").write_text("TEXT ·fault(SB),4,$0\n\tVEXP2PS Z1, Z0\n\tRET\n")
+    process.run(tools.require("go"), "build", "-o", "crash").check()
+    result = gdbext("run", "--json", "./crash")
+    assert (result.status, [report["missing"] for report in reports(result)]) == (2, [["avx512er"]])
+
+
+def test_it_returns_with_the_command_and_leaves_background_children_running():
+    os.mkfifo("gate")
+    gdbext("run", "sh", "-c", "(read line < gate; /bin/echo $line > seen) > /dev/null 2>&1 & sleep 0.1").check()
+    process.run("sh", "-c", "echo alive > gate", timeout=30)
+    eventually(lambda: Path("seen").exists() and Path("seen").read_text() == "alive\n")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+def test_a_signal_reaches_the_command_once(send, name):
+    script = (
+        f"import signal, time; got = []; signal.signal(signal.{name}, lambda *_: got.append(1)); print()\n"
+        "while not got: time.sleep(0.01)\n"
+        "time.sleep(0.3); exit(40 + len(got))"
+    )
+    with started(script) as (launcher, _):
+        send(launcher.pid, signal.Signals[name])
+        assert launcher.wait(30) == 41
+
+
+def test_the_command_ends_with_a_killed_launcher():
+    with started("import time; print(); time.sleep(100)") as (launcher, _):
+        launcher.kill()
+        assert launcher.communicate(timeout=30)[0] == ""
+
+
+def test_the_command_has_the_terminal_and_obeys_ctrl_z_and_ctrl_c():
+    script = "import time\nprint('got', input('say' * 2))\nwhile 1: open('ticks', 'a').write('.'); time.sleep(0.01)"
+    Path("tick.py").write_text(script)
+    with pexpect.spawn("bash", ["--norc", "-i"], timeout=30, env=process.environment({"HISTFILE": ""})) as shell:
+        shell.sendline(" ".join([*RUN, sys.executable, "tick.py"]))
+        shell.expect("saysay")
+        shell.sendline("this")
+        shell.expect("got this")
+        eventually(Path("ticks").exists)
+        shell.sendcontrol("z")
+        shell.expect("Stopped")
+        time.sleep(0.3)
+        ticks = Path("ticks").read_text()
+        time.sleep(0.3)
+        assert Path("ticks").read_text() == ticks
+        shell.sendline("fg; echo status $?")
+        eventually(lambda: Path("ticks").read_text() != ticks)
+        shell.sendcontrol("c")
+        shell.expect("KeyboardInterrupt")
+        shell.expect("status 130")
+
+
+@native
+@pytest.mark.wide
+@pytest.mark.parametrize("version", gdb.VERSIONS)
+def test_every_gdb_explains_the_command_and_either_its_children_or_why_not(faulty, version):
+    run = ("run", "--json", "--gdb", gdb.version(version))
+    for mode, status in [("unhandled", 132), ("abort", 134), ("exit", 3)]:
+        result = gdbext(*run, faulty, mode)
+        assert (result.status, json.loads(result.stderr)["missing"]) == (status, ["avx512er"])
+    result = gdbext(*run, "sh", "-c", f"{faulty}; /bin/true; exit 9")
+    follows = float(version) >= 13
+    assert (result.status, len(reports(result)), result.stderr.count("gdb 13 or later")) == (9, follows, not follows)

@@ -1,0 +1,66 @@
+"""`set gdbext auto-explain`: a short verdict at a SIGILL, and silence otherwise."""
+
+import pytest
+
+from tests.support import crash, gdb, process
+
+HINT = "`explain-sigill` has"
+native = pytest.mark.native_x86
+
+
+@pytest.fixture(scope="module")
+def handlers(build):
+    return build.program("sigill_handlers.c", flags=["-gdwarf-4"])
+
+
+def typed(*lines, options=(), **arguments):
+    """An interactive session."""
+    return process.run(*gdb.command_line(batch=False, **arguments), *options, input="\n".join([*lines, ""]))
+
+
+@native
+def test_a_fault_is_explained_once_a_run_though_its_handler_raises_it_again(any_gdb, handlers):
+    commands = ("run raise", "continue", "continue", "run raise", "print $gdbext_status")
+    result = gdb.batch(*commands, program=handlers, gdb=any_gdb)
+    assert result.stdout.count("received signal SIGILL") == 3
+    assert result.stdout.count(HINT) == result.stdout.count("avx512er (missing)") == 2
+    assert "$1 = void" in result.stdout
+
+
+@native
+def test_it_can_be_turned_off(any_gdb, handlers):
+    result = gdb.batch(
+        "show gdbext", "set gdbext auto-explain off", "show gdbext", "run", program=handlers, gdb=any_gdb
+    )
+    assert "asked is on." in result.stdout and "asked is off." in result.stdout
+    assert "SIGILL," in result.stdout and HINT not in result.output
+
+
+def test_a_core_is_explained_each_time_it_is_opened_at_a_prompt(any_gdb, faulty_core):
+    assert typed("bt", "up", core=faulty_core, gdb=any_gdb).stdout.count(HINT) == 1
+    assert typed(f"core-file {faulty_core}", "bt", core=faulty_core, gdb=any_gdb).stdout.count(HINT) == 2
+
+
+def test_batch_mode_says_nothing_of_a_core(any_gdb, faulty_core):
+    assert HINT not in gdb.batch("bt", core=faulty_core, gdb=any_gdb).output
+
+
+@native
+def test_other_signals_and_their_cores_pass_silently(build, tmp_path):
+    program = build.program(build.source("int main(void) { return *(volatile int *)0; }"))
+    core = crash.natively(program, tmp_path)
+    assert typed(core=core) == typed(core=core, load=False)
+    assert gdb.batch("run", program=program) == gdb.batch("run", program=program, load=False)
+
+
+@native
+def test_a_missing_engine_is_mentioned_once(handlers):
+    result = gdb.batch("run probe", "continue", "continue", program=handlers, env={"GDBEXT_PYTHON": "/no/python"})
+    assert result.output.count("GDBEXT_PYTHON") == 1
+
+
+@native
+def test_under_mi_the_verdict_is_a_stream_record(any_gdb, handlers):
+    lines = typed("-exec-run", program=handlers, gdb=any_gdb, options=["-i=mi"]).stdout.splitlines()
+    assert [line[0] for line in lines if HINT in line] == ["~"]
+    assert any(line.startswith("*stopped") and "SIGILL" in line for line in lines)
