@@ -1,0 +1,6 @@
+"""What to do about an extension that is missing, switched off or in doubt, the best step first."""
+
+from gdbext.diagnose.advice.libraries import override, switches
+from gdbext.diagnose.advice.order import for_disabled, for_emulator, for_missing, for_unknown
+
+__all__ = ["for_disabled", "for_emulator", "for_missing", "for_unknown", "override", "switches"]

@@ -1,0 +1,115 @@
+"""Another build of the code: one that is published, or the options to make one with."""
+
+import re
+from collections.abc import Iterator
+
+from gdbext.cpu.features import catalogue, levels
+from gdbext.cpu.lookup import cpu_names, resolve_cpu
+from gdbext.cpu.model import Cpu
+from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
+from gdbext.diagnose.case import Case, listed
+from gdbext.scan.spread import Built
+
+__all__ = ["baseline_package", "rebuild"]
+
+_FLAGS_SHOWN = 4
+_TARGET_FLAG = re.compile(r"(?:-march=|-mcpu=|-C ?target-cpu=|GOAMD64=)([\w.+-]{1,40})")
+_VERSION = re.compile(r"\d[\w.]{0,30}")
+
+
+def baseline_package(case: Case, names: frozenset[str]) -> Iterator[str]:
+    cpu, package = case.crash.cpu, case.crash.package
+    if package and package.manager != "pip":
+        return
+    for row in rows("packages", case.arch):
+        needs = expanded(case.arch, row["needs"])
+        runs = needs.isdisjoint(names) and not (cpu and any(cpu.can_use(name) is False for name in needs))
+        if runs and re.match(row["file"], case.location.file or ""):
+            pin = f"=={package.version}" if package and _VERSION.fullmatch(package.version) else ""
+            yield f"Install the build of {row['project']} for older CPUs: `{row['command'].format(pin=pin)}`."
+
+
+def rebuild(case: Case, names: frozenset[str]) -> str:
+    titles = listed(case.titles(names))
+    if case.location.generated:
+        return f"Tell the JIT compiler that wrote this code not to use {titles}, and report it there."
+    owner = _owner(case)
+    if case.spread and case.spread.built is Built.DISPATCHED:
+        return (
+            f"Try another version of {owner}, and send its authors this report: it has code for older CPUs too, so "
+            f"its test for {titles} is wrong or is skipped here."
+        )
+    culprits = _culprits(case, names)
+    if not culprits and _target_recorded(case):
+        return (
+            f"The recorded flags of {owner} do not ask for {titles}, so its source does, in assembly or a target "
+            "attribute. Make that code test the CPU first, or leave it out of the build."
+        )
+    start = f"Install a build of {owner} without {titles}"
+    target = _toolchain(case)
+    if target is None:
+        return f"{start}, or rebuild it without {_flags(culprits, 'and') or 'the options that turn that on'}."
+    march = _march(case, names, target["baseline"])
+    ladder = levels(case.arch)
+    option = target["option"].format(march=march, number=ladder.index(march) + 1 if march in ladder else 1)
+    if culprits:
+        return f"{start}, or rebuild it with `{option}` in place of {_flags(culprits, 'and')}."
+    guesses = [target["usual"], *(f.compiler_flag for f in case.features(names) if not target["language"])]
+    dropped = _flags([flag for flag in dict.fromkeys(guesses) if flag], "or")
+    return f"{start}, or rebuild it with `{option}`{f' in place of {dropped}' if dropped else ''}."
+
+
+def _target_recorded(case: Case) -> bool:
+    """Flags of the file as a whole may be those of another of its parts."""
+    build = case.crash.build
+    return build is not None and build.source in ("dwarf", "go-build-info") and any(map(_target_of, build.flags))
+
+
+def _owner(case: Case) -> str:
+    package = case.crash.package
+    return f"{package.name} ({case.subject})" if package and package.name != case.subject else case.subject
+
+
+def _toolchain(case: Case) -> Row | None:
+    by_language = {row["language"]: row for row in rows("targets", case.arch)}
+    return by_language.get((case.language or "").lower()) or by_language.get("")
+
+
+def _march(case: Case, names: frozenset[str], baseline: str) -> str:
+    """A level where there is one: unlike a model's, its code also runs on other CPUs of the same age."""
+    cpu = case.crash.cpu
+    if cpu is None:
+        return baseline
+    if cpu.level:
+        ladder = levels(case.arch)
+        usable = ladder[: ladder.index(cpu.level) + 1]
+        return next((level for level in reversed(usable) if names.isdisjoint(expanded(case.arch, level))), baseline)
+    return cpu.march if cpu.march and cpu.model and not any(map(cpu.model.may_have, names)) else baseline
+
+
+def _culprits(case: Case, names: frozenset[str]) -> list[str]:
+    """The recorded flags that bring `names`, or anything else that this CPU cannot run."""
+    cpu = case.crash.cpu
+    unwanted = {
+        row.compiler_flag
+        for row in catalogue(case.arch).values()
+        if builds_on(case.arch, row.name, names) or (cpu and cpu.can_use(row.name) is False)
+    }
+    if case.crash.build and case.crash.build.native:
+        return ["-march=native"]  # gcc records what it stood for, which the user will find in no makefile
+    targets = [flag for flag in case.build_flags if _TARGET_FLAG.fullmatch(flag)]
+    # A target that is not known here may bring anything.
+    suspects = [flag for flag in targets if (aim := _target_of(flag)) is None or any(map(aim.has, names))]
+    return list(dict.fromkeys([*suspects, *(flag for flag in case.build_flags if flag in unwanted)]))
+
+
+def _target_of(flag: str) -> Cpu | None:
+    match = _TARGET_FLAG.fullmatch(flag)
+    name = match and (f"x86-64-{match[1]}".removesuffix("-v1") if flag.startswith("GOAMD64") else match[1])
+    # The flag is untrusted, and `resolve_cpu` would take any other word for a file.
+    return resolve_cpu(name) if name and name in cpu_names() and name not in ("native", "host") else None
+
+
+def _flags(flags: list[str], conjunction: str) -> str:
+    shown = [f"`{flag}`" for flag in flags[:_FLAGS_SHOWN]]
+    return listed([*shown, "the like"] if flags[_FLAGS_SHOWN:] else shown, conjunction)

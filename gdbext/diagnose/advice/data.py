@@ -1,0 +1,31 @@
+"""The tables beside this file, and the two ways in which their cells name features."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from pathlib import Path
+
+from gdbext.cpu.features import catalogue, feature, levels
+from gdbext.cpu.table import read_table
+
+__all__ = ["Row", "builds_on", "expanded", "rows"]
+
+Row = Mapping[str, str]
+
+
+@cache
+def rows(table: str, arch: str) -> tuple[Row, ...]:
+    """The rows for `arch`; all of them in a table without that column."""
+    return tuple(row for row in read_table(Path(__file__).with_name(f"{table}.tsv")) if row.get("arch", arch) == arch)
+
+
+def expanded(arch: str, cell: str) -> frozenset[str]:
+    """The features in a cell, where a level stands for its own and those of the levels below."""
+    words, ladder = set(cell.split()), levels(arch)
+    reached = ladder[: max((ladder.index(word) + 1 for word in words if word in ladder), default=0)]
+    return frozenset(words.difference(ladder) | {row.name for row in catalogue(arch).values() if row.level in reached})
+
+
+def builds_on(arch: str, name: str, bases: Iterable[str]) -> bool:
+    """Whether the feature is one of `bases`, or cannot be had without one."""
+    bases = frozenset(bases)
+    return name in bases or any(builds_on(arch, required, bases) for required in feature(arch, name).requires)

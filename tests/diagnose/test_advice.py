@@ -1,0 +1,237 @@
+"""Advice on real crashes, applied where that is possible, and on constructed evidence for libraries not at hand."""
+
+import re
+import shlex
+from dataclasses import replace
+
+import pytest
+
+from gdbext.cpu.features import catalogue
+from gdbext.cpu.lookup import resolve_cpu
+from gdbext.diagnose import advice
+from gdbext.diagnose.advice.data import expanded, rows
+from gdbext.diagnose.case import Case
+from gdbext.evidence.build import Build
+from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.packages import Package
+from gdbext.evidence.target import Origin
+from gdbext.isa import architecture
+from gdbext.scan.spread import Built, Spread
+from tests.support import crash, process, snippet
+
+AVX512 = "62f17c4858c0"  # vaddps %zmm0,%zmm0,%zmm0
+AVX2 = "c5fdfec0"  # vpaddd %ymm0,%ymm0,%ymm0
+AVX = "c5fc58c0"  # vaddps %ymm0,%ymm0,%ymm0
+FMA4 = "c4e3f968c000"  # vfmaddps
+SSE4A = "660f79c1"  # extrq
+OPENBLAS = "/site/numpy.libs/libscipy_openblas64_-56d6093b.so"
+POLARS = "/site/_polars_runtime_32/_polars_runtime.abi3.so"
+SHIFTS = "int main(int n, char **v) { volatile long x = 1; return (x << n) != 2; }"
+
+
+def case_of(code=AVX512, cpu="haswell", file="/lib/libfrob.so", *, function=None, built=None, **fields):
+    """`file` None is generated code."""
+    instruction = architecture("x86_64").decode(bytes.fromhex(code), 0)
+    cpu = replace(resolve_cpu(cpu), source="glibc") if isinstance(cpu, str) else cpu
+    location = Location(file=file, function=function, generated=file is None)
+    case = Case(Crash("core", Origin.CORE, "x86_64", instruction=instruction, cpu=cpu, location=location, **fields))
+    case.spread = built and Spread(built, 1000, 100)
+    return case
+
+
+def steps(*arguments, **options):
+    case = case_of(*arguments, **options)
+    assert case.support.missing
+    return list(advice.for_missing(case, case.support.missing))
+
+
+def commands(step):
+    return re.findall(r"`([^`]+)`", step)
+
+
+def compiled(language="c", *flags):
+    return Build("GNU 12", language, flags, "dwarf")
+
+
+def without(name, *features, **changes):
+    cpu = resolve_cpu(name)
+    return replace(cpu, source="glibc", present=cpu.present - {*features}, absent=cpu.absent | {*features}, **changes)
+
+
+@pytest.mark.parametrize("cpu", ["qemu64", "Nehalem", "SandyBridge"])
+def test_both_qemus_cpu_and_the_march_that_are_advised_make_a_real_program_run(build, tmp_path, cpu):
+    source = build.source(SHIFTS)
+    program = build.program(source, flags=["-march=haswell"])
+    first, second = snippet.explained(crash.under_qemu(program, tmp_path, cpu=cpu))["advice"][:2]
+    process.run(*crash.qemu_command(program, commands(first)[0].removeprefix("-cpu ")), program).check()
+    march, dropped = commands(second)
+    assert dropped == "-march=haswell"
+    process.run(*crash.qemu_command(program, cpu), build.program(source, flags=[march])).check()
+
+
+def test_qemu_is_not_offered_for_what_it_cannot_emulate(example_core):
+    text = " ".join(snippet.explained(example_core)["advice"])
+    assert "-cpu max" not in text
+    assert "qemu's emulation has no AVX-512" in text
+
+
+def test_the_variable_that_forced_the_path_comes_first_and_no_rebuild_follows():
+    environment = {"OPENBLAS_CORETYPE": "SKYLAKEX", "TOKEN": "secret"}
+    found = steps(file=OPENBLAS, environment=environment)
+    assert commands(found[0]) == ["unset OPENBLAS_CORETYPE"]
+    assert not re.search("march|secret", " ".join(found))
+    assert advice.override(case_of(file=OPENBLAS, environment=environment)) == ("OPENBLAS_CORETYPE", "SKYLAKEX")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "Haswell"}},
+        {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "SkylakeX"}, "built": Built.WHOLE},
+        {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "SkylakeX"}, "code": FMA4},
+        {"environment": {"OPENBLAS_CORETYPE": "SkylakeX"}},
+        {"file": "libtorch_cpu.so", "function": "mkl_blas_sgemm", "environment": {"ATEN_CPU_CAPABILITY": "avx512"}},
+    ],
+)
+def test_a_variable_that_cannot_have_chosen_this_code_is_not_blamed(options):
+    assert advice.override(case_of(**options)) is None
+    assert "unset" not in " ".join(steps(**options))
+
+
+def test_a_value_is_cut_short_and_cannot_pass_for_a_command():
+    environment = {"NUMBA_CPU_FEATURES": "`reboot`,+avx512f" + ",+x" * 500}
+    first = steps(file=None, libraries=("/x/libllvmlite.so",), environment=environment)[0]
+    assert commands(first) == ["unset NUMBA_CPU_FEATURES"]
+    assert len(first) < 250
+
+
+@pytest.mark.parametrize(
+    ("code", "cpu", "file", "setting"),
+    [
+        (AVX512, "haswell", OPENBLAS, "OPENBLAS_CORETYPE=Haswell"),
+        (AVX512, "sandybridge", OPENBLAS, "OPENBLAS_CORETYPE=Sandybridge"),
+        (AVX2, "nehalem", OPENBLAS, "OPENBLAS_CORETYPE=Nehalem"),
+        (AVX, "core2", OPENBLAS, "OPENBLAS_CORETYPE=Prescott"),
+        (AVX512, "haswell", "libtorch_cpu.so", "ATEN_CPU_CAPABILITY=avx2"),
+        (AVX2, "sandybridge", "libtorch_cpu.so", "ATEN_CPU_CAPABILITY=default"),
+        (AVX512, "haswell", "libdnnl.so.3", "ONEDNN_MAX_CPU_ISA=AVX2"),
+    ],
+)
+def test_a_switch_has_the_fastest_value_that_the_cpu_runs(code, cpu, file, setting):
+    assert commands(steps(code, cpu, file)[0]) == [setting]
+
+
+@pytest.mark.parametrize("built", [Built.WHOLE, Built.UNCHECKED])
+def test_no_switch_is_offered_for_a_file_that_makes_no_choice(built):
+    found = steps(file=OPENBLAS, built=built)
+    assert "OPENBLAS_CORETYPE" not in " ".join(found)
+    assert commands(found[0])[0] == "-march=x86-64-v3"
+
+
+def test_mkls_switch_holds_although_its_kernel_files_are_built_for_one_cpu():
+    assert commands(steps(file="libmkl_avx512.so.2", built=Built.WHOLE)[0]) == ["MKL_ENABLE_INSTRUCTIONS=AVX2"]
+
+
+def test_a_switch_that_is_already_set_is_not_advised():
+    assert "CORETYPE" not in " ".join(steps(file=OPENBLAS, environment={"OPENBLAS_CORETYPE": "Haswell"}))
+
+
+def test_wrong_dispatch_is_not_met_with_a_rebuild():
+    assert "march" not in " ".join(steps(built=Built.DISPATCHED))
+
+
+def test_generated_code_is_laid_to_each_loaded_compiler_with_due_doubt():
+    alone = steps(file=None, libraries=("/jdk/libjvm.so",))[0]
+    assert "probably" in alone
+    assert commands(alone) == ["JAVA_TOOL_OPTIONS=-XX:UseAVX=2"]
+    both = steps(file=None, libraries=("/jdk/libjvm.so", "/lib/libdnnl.so.3"))[:2]
+    assert all("may have written" in step for step in both)
+    assert "UseAVX" not in " ".join(steps(libraries=("/jdk/libjvm.so",)))
+
+
+def test_the_baseline_package_keeps_the_version_and_must_itself_run():
+    package = Package("polars-runtime-32", "2.2.0", "pip")
+    assert commands(steps(AVX, "nehalem", POLARS, package=package)[0]) == ["pip install 'polars[rtcompat]==2.2.0'"]
+    assert "rtcompat" not in " ".join(steps(AVX, "core2", POLARS, package=package))
+
+
+@pytest.mark.parametrize(
+    ("made", "expected"),
+    [
+        (compiled("c", "-march=x86-64", "-mavx2", "-mavx512f"), ["-march=x86-64-v3", "-mavx512f"]),
+        (compiled("c", "-march=skylake-avx512"), ["-march=x86-64-v3", "-march=skylake-avx512"]),
+        (replace(compiled("c", "-march=znver4", "-mavx512f"), native=True), ["-march=x86-64-v3", "-march=native"]),
+        (compiled("rust"), ["-C target-cpu=x86-64-v3", "-C target-cpu=native"]),
+        (compiled("go", "GOAMD64=v4"), ["GOAMD64=v3", "GOAMD64=v4"]),
+    ],
+)
+def test_a_rebuild_names_the_toolchains_option_and_only_the_flags_at_fault(made, expected):
+    assert commands(steps(build=made, built=Built.WHOLE)[0]) == expected
+
+
+def test_innocent_flags_point_to_the_source():
+    assert "its source does" in steps(build=compiled("c", "-march=x86-64"))[0]
+
+
+def test_the_virtual_machine_comes_first_when_it_hides_the_feature():
+    for cpu in (without("znver3", "avx2", virtual=True), "kvm64"):
+        assert re.search("CPU type to host.*migrate", steps(AVX2, cpu)[0])
+
+
+def test_the_virtual_machine_is_left_alone_when_the_model_lacks_the_feature():
+    assert "CPU type" not in " ".join(steps(AVX512, without("znver3", virtual=True)))
+    assert "CPU type" not in " ".join(steps(FMA4, "kvm64"))
+
+
+def test_a_newer_cpu_is_never_the_cure_for_what_was_dropped_or_is_amds_alone():
+    assert steps(FMA4)[-1].startswith("Current CPUs no longer have FMA4")
+    assert "no Intel CPU" in steps(SSE4A)[-1]
+
+
+def test_the_cpus_named_cover_every_feature_needed():
+    case = case_of(AVX, "nehalem")
+    assert "Sandy Bridge" not in [*advice.for_missing(case, frozenset({"avx", "bmi2"}))][-1]
+    last = [*advice.for_missing(case, frozenset({"avx2", "sha_ni"}))][-1]
+    assert re.search("all of these.*AVX2.*SHA-NI", last)
+
+
+def test_registers_switched_off_name_the_boot_option_and_a_level_without_them():
+    cpu = replace(resolve_cpu("haswell"), without_os_support=frozenset({"avx", "avx2", "fma", "f16c"}))
+    found = list(advice.for_disabled(case_of(AVX, cpu)))
+    assert "gather_data_sampling" in found[0]
+    assert commands(found[-1])[0] == "-march=x86-64-v2"
+
+
+def test_an_emulator_gets_a_build_without_the_instruction_even_if_the_cpu_claims_it():
+    assert commands(next(advice.for_emulator(case_of(cpu="skylake-avx512"))))[0] == "-march=x86-64-v3"
+    assert commands(next(advice.for_emulator(case_of(file=OPENBLAS))))[0] == "OPENBLAS_CORETYPE=Haswell"
+
+
+def test_an_unknown_cpu_gets_the_most_modest_setting():
+    found = list(advice.for_unknown(case_of(cpu=None, file=OPENBLAS)))
+    assert "/proc/cpuinfo" in found[0]
+    assert commands(found[1]) == ["OPENBLAS_CORETYPE=Prescott"]
+
+
+@pytest.mark.parametrize("arch", ["aarch64", "arm", "riscv64"])
+def test_other_architectures_get_no_x86_advice(arch):
+    case = Case(Crash("text", Origin.CORE, arch, location=Location(file=OPENBLAS)))
+    text = " ".join(advice.for_missing(case, frozenset({"sve"})))
+    assert "rebuild" in text
+    assert not re.search("x86|i686|Haswell|Prescott|AVX", text)
+
+
+def test_the_tables_name_only_features_and_libraries_that_exist():
+    libraries = {row["library"] for row in rows("libraries", "x86_64")}
+    columns = {"switches": "avoids needs", "overrides": "selects", "machines": "newest qemu_runs qemu_lacks"}
+    for table, names in columns.items():
+        for row in rows(table, "x86_64"):
+            assert "library" not in row or row["library"] in libraries
+            assert expanded("x86_64", " ".join(row[name] for name in names.split())) <= {"*", *catalogue("x86_64")}
+
+
+def test_every_setting_can_be_typed_into_a_shell():
+    for row in rows("switches", "x86_64"):
+        assert process.run("bash", "-c", f"printf '%s\\n' {row['setting']}").stdout.splitlines() == shlex.split(
+            row["setting"]
+        )
