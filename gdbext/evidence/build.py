@@ -107,7 +107,7 @@ def _strings(elf: ElfFile, name: str) -> list[str]:
 
 
 def _is_stripped_rust_program(elf: ElfFile) -> bool:
-    """Rust's start-up code is linked only where `main` is Rust's; a program that merely uses a Rust library lacks it."""
+    """Rust's start-up code is linked only where `main` is Rust's; one that merely uses a Rust library lacks it."""
     constants = elf.section(".rodata")
     program = elf.header.type == _ET_EXEC or any(segment.type == _PT_INTERP for segment in elf.segments)
     if constants is None or not program or any(not table.dynamic for table in symbol_tables(elf)):

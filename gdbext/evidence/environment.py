@@ -79,7 +79,7 @@ def _array(target: Target, address: int) -> list[int] | None:
 
 def _initial(target: Target) -> list[int]:
     """The stack starts as argc, argv, 0, envp, 0, auxv; these entries of auxv point at data above all that."""
-    for key in (key for key in (_AT_RANDOM, _AT_PLATFORM, _AT_EXECFN) if target.auxv.get(key)):
+    for key in (key for key in (_AT_RANDOM, _AT_PLATFORM, AT_EXECFN) if target.auxv.get(key)):
         for words in _below(target, target.auxv[key]):
             entry = next((at for at in range(len(words) - 1) if words[at : at + 2] == (key, target.auxv[key])), None)
             if entry is not None and (pointers := _before_auxv(words, entry)) is not None:
