@@ -140,6 +140,14 @@ def test_wrong_dispatch_is_not_met_with_a_rebuild():
     assert "march" not in " ".join(steps(built=Built.DISPATCHED))
 
 
+def test_code_recorded_as_native_is_rebuilt_even_inside_a_file_that_dispatches():
+    assert "-march=native" in commands(steps(built=Built.DISPATCHED, build=replace(compiled(), native=True))[0])
+
+
+def test_a_files_name_cannot_pass_for_a_command():
+    assert "reboot" not in commands(steps(file="/lib/`reboot`.so")[0])
+
+
 def test_generated_code_is_laid_to_each_loaded_compiler_with_due_doubt():
     alone = steps(file=None, libraries=("/jdk/libjvm.so",))[0]
     assert "probably" in alone

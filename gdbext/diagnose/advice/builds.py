@@ -34,7 +34,9 @@ def rebuild(case: Case, names: frozenset[str]) -> str:
     if case.location.generated:
         return f"Tell the JIT compiler that wrote this code not to use {titles}, and report it there."
     owner = _owner(case)
-    if case.spread and case.spread.built is Built.DISPATCHED:
+    # No dispatcher's kernel is built for the build machine: this is other code, linked into the same file.
+    native = case.crash.build is not None and case.crash.build.native
+    if case.spread and case.spread.built is Built.DISPATCHED and not native:
         return (
             f"Try another version of {owner}, and send its authors this report: it has code for older CPUs too, so "
             f"its test for {titles} is wrong or is skipped here."
@@ -66,8 +68,8 @@ def _target_recorded(case: Case) -> bool:
 
 
 def _owner(case: Case) -> str:
-    package = case.crash.package
-    return f"{package.name} ({case.subject})" if package and package.name != case.subject else case.subject
+    package, file = case.crash.package, case.subject.replace("`", "'")  # a backtick would start a command
+    return f"{package.name} ({file})" if package and package.name != file else file
 
 
 def _toolchain(case: Case) -> Row | None:
