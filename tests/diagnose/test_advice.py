@@ -181,6 +181,11 @@ def test_innocent_flags_point_to_the_source():
     assert "its source does" in steps(build=compiled("c", "-march=x86-64"))[0]
 
 
+def test_a_flag_that_may_imply_the_feature_is_not_taken_for_innocent():
+    case = case_of("f30fb8c0", cpu=None, build=compiled("c", "-march=x86-64", "-mavx"))  # popcnt
+    assert "its source does" not in " ".join(advice.for_unknown(case))
+
+
 def test_the_virtual_machine_comes_first_when_it_hides_the_feature():
     for cpu in (without("znver3", "avx2", virtual=True), "kvm64"):
         assert re.search("CPU type to host.*migrate", steps(AVX2, cpu)[0])

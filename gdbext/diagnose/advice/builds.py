@@ -62,9 +62,12 @@ def rebuild(case: Case, names: frozenset[str]) -> str:
 
 
 def _target_recorded(case: Case) -> bool:
-    """Flags of the file as a whole may be those of another of its parts."""
-    build = case.crash.build
-    return build is not None and build.source in ("dwarf", "go-build-info") and any(map(_target_of, build.flags))
+    """Whether the flags are this code's own, name a known CPU, and add nothing that may bring more with it."""
+    build, cpu = case.crash.build, case.crash.cpu
+    if build is None or build.source not in ("dwarf", "go-build-info") or not any(map(_target_of, build.flags)):
+        return False
+    added = [row.name for row in catalogue(case.arch).values() if row.compiler_flag in build.flags]
+    return all(cpu and cpu.can_use(name) for name in added)
 
 
 def _owner(case: Case) -> str:
