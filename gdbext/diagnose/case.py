@@ -10,6 +10,7 @@ from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.crash import Crash, Location
 from gdbext.isa.instruction import Instruction
+from gdbext.scan.spread import Spread, spread_of
 from gdbext.scan.usage import VectorUsage, vector_usage
 
 __all__ = ["Case", "Finding", "listed", "support_for"]
@@ -37,6 +38,21 @@ class Case:
     @cached_property
     def usage(self) -> VectorUsage | None:
         return vector_usage(self.crash.function, self.arch, self.crash.cpu) if self.crash.function else None
+
+    @cached_property
+    def spread(self) -> Spread | None:
+        """How much of the file uses what stands in the way."""
+        image = self.crash.image
+        lacking = self.support.missing or self.support.disabled or self.support.unknown
+        return spread_of(image.elf, lacking) if image and image.elf and lacking else None
+
+    @property
+    def language(self) -> str | None:
+        return self.crash.build.language if self.crash.build else None
+
+    @property
+    def build_flags(self) -> tuple[str, ...]:
+        return self.crash.build.flags if self.crash.build else ()
 
     @property
     def subject(self) -> str:

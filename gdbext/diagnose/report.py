@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from gdbext.cpu.model import Cpu
+from gdbext.evidence.build import Build
 from gdbext.evidence.crash import Location
 from gdbext.evidence.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
@@ -59,6 +60,9 @@ class Report:
     vector_usage: VectorUsage | None = None
     signal: Signal | None = None
     thread: int | None = None
+    built: str | None = None
+    """A value of `scan.spread.Built`."""
+    build: Build | None = None
     needed_file: NeededFile | None = None
     backtrace: tuple[Frame, ...] | None = None
     details: Mapping[str, str] = field(default_factory=dict)

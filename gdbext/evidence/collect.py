@@ -5,20 +5,19 @@ from dataclasses import replace
 from functools import cached_property
 
 from gdbext.cpu.model import Cpu
-from gdbext.elf.dwarf import debug_file, debug_info, is_toolchain_source
+from gdbext.evidence.build import build_of
 from gdbext.evidence.core import CoreTarget
-from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.crash import Crash
+from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
-from gdbext.evidence.image import Image
+from gdbext.evidence.locate import locate, locate_fully, package_of
 from gdbext.evidence.platforms import platform
+from gdbext.evidence.probe import guard_around, handler_waiting
 from gdbext.evidence.program import Function, Program
 from gdbext.evidence.target import Frame, Origin
 from gdbext.isa.instruction import Instruction, Kind
 
 __all__ = ["Collector"]
-
-# The loader also runs destructors, and resolves lazy bindings long after loading.
-_NOT_LOADING = ("exit", "__run_exit_handlers", "_dl_fini", "dlclose", "_dl_close", "_dl_fixup", "_dl_runtime_resolve")
 
 
 class Collector:
@@ -53,8 +52,9 @@ class Collector:
         if fault.pc is None:
             return crash
         if fault.delivery in (Delivery.NONE, Delivery.SENT):
-            return replace(crash, location=self._location(fault.pc, None, with_source=False))
-        return self._with_code(crash, fault.pc, fault.backtrace(self.target))
+            return replace(crash, location=locate(self.program, fault.pc))
+        frames = fault.backtrace(self.target)
+        return self._with_handler(self._with_code(crash, fault.pc, frames), fault, frames)
 
     def at(self, address: int) -> Crash:
         return self._with_code(replace(self._bare(), asked=True), address, None)
@@ -69,7 +69,7 @@ class Collector:
         return self.target.vector_registers(fault.thread.id, names) if fault else {}
 
     def _bare(self) -> Crash:
-        target = self.target
+        target, modules = self.target, self.program.modules
         return Crash(
             target.name,
             target.origin,
@@ -77,6 +77,8 @@ class Collector:
             pid=target.pid,
             cpu=self.cpu,
             recorded_cpu=self.recorded_cpu if self._chosen_cpu else None,
+            executable=next((module.path for module in modules.all if modules.is_main(module)), None),
+            libraries=tuple(module.path for module in modules.all),
             emulator=self._emulator(),
             warnings=tuple(target.warnings),
         )
@@ -92,60 +94,29 @@ class Collector:
             data, source = program.code(address, 1)
             text = self.target.debugger.disassemble(address) if data else None
             instruction = Instruction(address, b"", text, exact=False) if text else None
+        package = package_of(program, image)
+        sysroot = program.search.sysroot or ""
         return replace(
             crash,
             instruction=instruction,
             code_source=source if instruction else None,
             function=function,
             image=image,
-            location=self._location(address, frames),
+            location=locate_fully(program, address, frames, package),
             frames=tuple(frames) if frames else None,
+            package=package,
+            build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
+            environment=environment_of(program) if instruction and instruction.needs else {},
         )
 
-    def _location(self, address: int, frames: list[Frame] | None, with_source: bool = True) -> Location:
-        image = self.program.image_at(address)
-        if image is None:
-            known = bool(self.program.modules.all and self.target.read(address, 1))
-            return Location(address, generated=known)
-        extent = self.program.extent_at(address)
-        source_file, source_line = (with_source and self._source(image, address)) or (None, None)
-        return Location(
-            address,
-            image.module.path,
-            image.offset(address),
-            address - image.bias if image.segments else None,
-            image.build_id,
-            extent.name if extent else None,
-            address - extent.start if extent and extent.name else None,
-            source_file,
-            source_line,
-            loading=self._loading(frames) if frames and image.elf else None,
-        )
-
-    def _source(self, image: Image, address: int) -> tuple[str, int] | None:
-        if image.elf is None:
-            return None
-        # gdb's line is good only if gdb opened the file that we checked.
-        opened = self.target.debugger.executable if image.main else self.target.debugger.file_for(address)
-        by_gdb = None
-        if opened and os.path.realpath(opened) == os.path.realpath(image.elf.path):
-            by_gdb = self.target.debugger.source_line(address)
-            if by_gdb is None or not is_toolchain_source(by_gdb[0]):
-                return by_gdb
-        holder = (
-            image.elf if image.elf.section(".debug_info") else debug_file(image.elf, self.program.search.sysroot or "")
-        )
-        found = debug_info(holder, address - image.bias) if holder else None
-        return (found.file, found.line) if found and found.file and found.line else by_gdb
-
-    def _loading(self, frames: list[Frame]) -> bool | None:
-        modules = self.program.modules
-        names = [(frame.name or "").removeprefix("__GI_") for frame in frames]
-        if any(name.startswith(_NOT_LOADING) and not name.startswith("exit_") for name in names):
-            return False
-        if any((module := modules.at(frame.pc)) and modules.is_loader(module) for frame in frames[1:]):
-            return True
-        return False if {"main", "start_thread", "clone", "clone3"}.intersection(names) else None
+    def _with_handler(self, crash: Crash, fault: Fault, frames: list[Frame] | None) -> Crash:
+        waiting = handler_waiting(self.target)
+        if fault.pc is None or fault.frame or waiting is False or (fault.signal and fault.signal.sender is not None):
+            return crash
+        guard = guard_around(self.program, fault.pc, fault.thread.sp, fault.thread.registers, frames)
+        # Where the kernel cannot be asked for the handler, the code must show both halves of the idiom.
+        probe = guard and guard.installs and (guard.saves or waiting)
+        return replace(crash, handler_waiting=bool(waiting), probed_by=guard.function if guard and probe else None)
 
     def _emulator(self) -> str | None:
         if any(os.path.basename(module.path).startswith("vgpreload_core") for module in self.program.modules.all):
@@ -153,7 +124,9 @@ class Collector:
         target = self.target
         if isinstance(target, CoreTarget) and not target.core.by_gcore:
             return "qemu" if target.auxv and not target.mappings and not target.core.threads[0].siginfo else None
-        return None
+        # qemu-user's stub calls every process number 1, and offers no siginfo.
+        fault = self.fault if target.origin is Origin.REMOTE and target.pid == 1 else None
+        return "qemu" if fault and fault.signal and fault.signal.code is None else None
 
     def _cannot_run(self, address: int) -> bool:
         instruction = self.program.instruction_at(address)[0] if self.program.decodable else None

@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gdbext.cpu.model import Cpu
+from gdbext.evidence.build import Build
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.image import CodeSource, Image
+from gdbext.evidence.packages import Package
 from gdbext.evidence.program import Function
 from gdbext.evidence.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
@@ -26,6 +28,7 @@ class Location:
     function_offset: int | None = None
     source_file: str | None = None
     source_line: int | None = None
+    source_text: str | None = None
     package: str | None = None
     loading: bool | None = None
     """Whether the dynamic loader was running a library's initialisers. It takes a backtrace to know."""
@@ -53,6 +56,14 @@ class Crash:
     recorded_cpu: Cpu | None = None
     """The one that ran the process, where the user asked about another."""
     frames: tuple[Frame, ...] | None = None
+    package: Package | None = None
+    build: Build | None = None
+    executable: str | None = None
+    libraries: tuple[str, ...] = field(default=(), repr=False)
     emulator: str | None = None
+    probed_by: str | None = None
+    """The function that tries the instruction on purpose, where the signal is yet to reach its handler."""
+    handler_waiting: bool = False
+    """The program has a handler, which has not yet had the signal."""
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()

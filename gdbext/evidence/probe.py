@@ -4,15 +4,18 @@ The caller decides, not the function's name: the same function is a real crash w
 """
 
 import re
+import signal
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from gdbext.elf.relocations import imported_at
+from gdbext.evidence.core import CoreTarget
 from gdbext.evidence.program import Function, Program
-from gdbext.evidence.target import Frame, read_words
+from gdbext.evidence.target import Frame, Origin, Target, read_words
 from gdbext.isa.instruction import Flow
 
-__all__ = ["Guard", "guard_around"]
+__all__ = ["Guard", "guard_around", "handler_waiting"]
 
 _INSTALLS = re.compile(r"_*(libc_|sysv_|bsd_)?(sigaction|signal)")
 _SAVES_CONTEXT = re.compile(r"_*(sig)?setjmp")
@@ -32,6 +35,20 @@ class Guard(NamedTuple):
     """It installs a signal handler."""
     saves: bool
     """It calls setjmp, for the handler to jump back to. Without this, it puts the old handler back afterwards."""
+
+
+def handler_waiting(target: Target) -> bool | None:
+    """Whether a SIGILL at pc is still to reach a handler. A core of the kernel's or qemu's shows that it did not."""
+    if isinstance(target, CoreTarget) and not target.core.by_gcore:
+        return False
+    if target.origin is not Origin.PROCESS:
+        return None
+    try:
+        status = Path(f"/proc/{target.pid}/status").read_text(errors="replace")
+    except OSError:
+        return None
+    caught = re.search(r"^SigCgt:\s*(\w+)$", status, re.MULTILINE)
+    return bool(int(caught[1], 16) & 1 << (signal.SIGILL - 1)) if caught else None
 
 
 def guard_around(

@@ -23,7 +23,7 @@ _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
 _STUB_BYTES, _STUB_INSTRUCTIONS = 24, 4
 _MAX_RESTARTS = 8
-_RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$")
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\]")
 
 Bounds = Literal["symbol", "unwind-table", "window"]
 

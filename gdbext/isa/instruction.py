@@ -1,11 +1,12 @@
 """One decoded instruction, and the interface behind which each architecture decodes."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-__all__ = ["Architecture", "Flow", "Instruction", "Kind", "Syntax"]
+__all__ = ["Architecture", "Demand", "Flow", "Instruction", "Kind", "Syntax"]
 
 Syntax = Literal["att", "intel"]
 
@@ -69,6 +70,17 @@ class Instruction:
         return self.kind not in (Kind.GUESSED, Kind.INVALID, Kind.TRUNCATED)
 
 
+class Demand(NamedTuple):
+    """What a kind of instruction asks of the CPU."""
+
+    needs: frozenset[str] = frozenset()
+    alternatives: tuple[frozenset[str], ...] = ()
+    faults: bool = True
+    """Whether it faults without them."""
+    superseded_by: str | None = None
+    """A compiler that may use this extension never writes the instruction."""
+
+
 class Architecture(Protocol):
     name: str
     """As `--arch` and the reports spell it."""
@@ -79,6 +91,9 @@ class Architecture(Protocol):
 
     def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
         """Each instruction of `data` in turn. Their bytes tile it: an invalid one takes the smallest step."""
+
+    def census(self, data: bytes) -> Counter[Demand]:
+        """How many instructions make each demand. Much faster than `sweep`, and it may pass over the newest ones."""
 
     def register_bits(self, register: str) -> int | None:
         """The width of a data register in `reads` or `writes`; None for a mask or tile register."""

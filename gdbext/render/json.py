@@ -37,7 +37,7 @@ def to_dict(result: Result) -> Object:
 
 
 def _report(report: Report) -> Object:
-    signal, frames = report.signal, report.backtrace
+    signal, frames, build = report.signal, report.backtrace, report.build
     return {
         "input": report.input,
         "verdict": report.verdict.value,
@@ -54,6 +54,8 @@ def _report(report: Report) -> Object:
         "origin": report.origin,
         "signal": signal and {"number": signal.number, "name": signal.name, "code": signal.code},
         "thread": report.thread,
+        "built": report.built,
+        "build": build and {"compiler": build.compiler, "language": build.language, "flags": list(build.flags)},
         "needed_file": report.needed_file and asdict(report.needed_file),
         "backtrace": frames and [{"address": _hex(frame.pc), "function": frame.name} for frame in frames],
         "details": dict(report.details),

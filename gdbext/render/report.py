@@ -117,6 +117,8 @@ def _where(location: Location) -> Iterator[Row]:
         yield "where", line
     if location.source_file:
         yield "source", [Code(f"{location.source_file}:{location.source_line}")]
+    if location.source_text:
+        yield "", [Code(location.source_text)]
 
 
 def _cpu(cpu: Cpu, origin: str | None) -> str:

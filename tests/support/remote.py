@@ -18,7 +18,7 @@ def qemu_stub(program, *, cpu, args=(), env=None):
     # Not under tmp_path: a socket's path is limited to 108 bytes.
     with tempfile.TemporaryDirectory(prefix="stub") as directory:
         socket = Path(directory) / "socket"
-        with _serving([*crash.qemu_command(program, cpu), "-g", socket, program, *args], directory, env) as server:
+        with serving([*crash.qemu_command(program, cpu), "-g", socket, program, *args], directory, env) as server:
             _wait_until(lambda: _listening(socket), server)
             yield f"target remote {socket}"
 
@@ -31,7 +31,7 @@ def gdbserver(program, *, args=()):
 
 
 @contextmanager
-def _serving(command, directory, env):
+def serving(command, directory, env):
     server = subprocess.Popen(
         [str(word) for word in command],
         cwd=directory,

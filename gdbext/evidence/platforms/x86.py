@@ -111,7 +111,9 @@ def _frame_32(fields: tuple[int, ...], address: int) -> SignalFrame | None:
     registers = dict(zip(_GENERAL_32.split(), general, strict=True), eip=eip, eflags=eflags)
     if registers["esp"] != esp_at_signal:
         return None
-    return SignalFrame(address, eip, esp_at_signal, _illegal(trap, eflags), blocked, registers, vector_state)
+    # Not every i386 frame records the alternate stack, but any other lies just below the code that it interrupted.
+    alternate = not 0 < esp_at_signal - address < 2 * _MAX_FRAME_BYTES
+    return SignalFrame(address, eip, esp_at_signal, _illegal(trap, eflags), blocked, registers, vector_state, alternate)
 
 
 def _illegal(trap: int, eflags: int) -> bool | None:

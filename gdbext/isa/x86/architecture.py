@@ -1,8 +1,9 @@
 """A decoder's answer where it has one; else a newer extension's shape; else why the bytes are no instruction."""
 
+from collections import Counter
 from collections.abc import Iterator
 
-from gdbext.isa.instruction import Instruction, Kind, Syntax
+from gdbext.isa.instruction import Demand, Instruction, Kind, Syntax
 from gdbext.isa.x86.decoder import Decoder, undecoded
 from gdbext.isa.x86.encoding import LONGEST
 from gdbext.isa.x86.invalid import why_invalid
@@ -45,5 +46,14 @@ class X86:
             yield found
             offset += len(found.data)
 
+    def census(self, data: bytes) -> Counter[Demand]:
+        found = self.decoder.census(data)
+        return Counter(_demand(i) for i in self.sweep(data, 0) if i.decoded) if found is None else found
+
     def register_bits(self, register: str) -> int | None:
         return REGISTERS.get(register)
+
+
+def _demand(found: Instruction) -> Demand:
+    legacy_sse = "xmm" in (found.text or "") and not (found.mnemonic or "").startswith("v")
+    return Demand(found.needs, found.alternatives, not found.runs_as, "avx" if legacy_sse else None)

@@ -5,12 +5,13 @@ from types import ModuleType
 from typing import Any
 
 import iced_x86
-from iced_x86 import CpuidFeature, DecoderOptions, Mnemonic
+from iced_x86 import Code, CpuidFeature, DecoderOptions, Mnemonic
 
+from gdbext.isa.instruction import Demand
 from gdbext.isa.x86.flags import linux_flags
 from gdbext.isa.x86.forms import Form, describe
 
-__all__ = ["DECODER_OPTIONS", "code_flags", "code_form", "constant_names"]
+__all__ = ["DECODER_OPTIONS", "code_demand", "code_flags", "code_form", "constant_names"]
 
 # Without it iced takes MPX for the NOPs whose encodings it has.
 DECODER_OPTIONS = DecoderOptions.MPX
@@ -38,3 +39,10 @@ def code_form(code: int, bitness: int) -> Form:
     """The form for a value of `iced_x86.Instruction.code` other than INVALID."""
     mnemonic = constant_names(Mnemonic)[blank(code).mnemonic].lower()
     return describe("nop" if mnemonic == "reservednop" else mnemonic, code_flags(code, bitness), bitness)
+
+
+@cache
+def code_demand(code: int, bitness: int) -> Demand:
+    form, name = code_form(code, bitness), constant_names(Code)[code]
+    legacy_sse = "_XMM" in name and not name.startswith(("VEX_", "EVEX_", "XOP_", "MVEX_"))
+    return Demand(form.needs, form.alternatives, not form.runs_as, "avx" if legacy_sse else None)

@@ -1,8 +1,9 @@
 """What the two decoders of established x86 instructions have in common."""
 
+from collections import Counter
 from typing import Protocol
 
-from gdbext.isa.instruction import Flow, Instruction, Kind, Syntax
+from gdbext.isa.instruction import Demand, Flow, Instruction, Kind, Syntax
 
 __all__ = ["Decoder", "flow_of", "undecoded"]
 
@@ -22,6 +23,9 @@ class Decoder(Protocol):
 
     def decode(self, data: bytes, address: int | None, syntax: Syntax) -> Instruction | None:
         """None if the bytes are invalid, cut short or too new."""
+
+    def census(self, data: bytes) -> Counter[Demand] | None:
+        """None if this decoder has no faster way than one instruction at a time."""
 
 
 def flow_of(mnemonic: str, data: bytes) -> Flow:

@@ -52,6 +52,9 @@ class FallbackDecoder:
     def __init__(self, bitness: int) -> None:
         self.bitness = bitness
 
+    def census(self, data: bytes) -> None:
+        return None
+
     def decode(self, data: bytes, address: int | None, syntax: Syntax) -> Instruction | None:
         found = parse(data, self.bitness)
         if found is None or not is_established(found):

@@ -1,13 +1,15 @@
 """Exact decoding with iced-x86."""
 
+from collections import Counter
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import iced_x86
 from iced_x86 import Decoder, OpAccess, OpKind, Register
 
-from gdbext.isa.instruction import Flow, Instruction, Syntax
-from gdbext.isa.x86.codes import DECODER_OPTIONS, code_flags, code_form
+from gdbext.isa.instruction import Demand, Flow, Instruction, Syntax
+from gdbext.isa.x86.codes import DECODER_OPTIONS, code_demand, code_flags, code_form
 from gdbext.isa.x86.decoder import flow_of
 from gdbext.isa.x86.forms import with_lock_elision
 from gdbext.isa.x86.registers import REGISTERS, WHOLE_STATE
@@ -44,6 +46,13 @@ class IcedDecoder:
             address, data, text, mnemonic, kind, needs, alternatives, True, runs_as, remark,
             reads, writes, flow, target, slot,
         )  # fmt: skip
+
+    def census(self, data: bytes) -> Counter[Demand]:
+        found: Counter[Demand] = Counter()
+        for code, count in Counter(map(attrgetter("code"), Decoder(self.bitness, data, DECODER_OPTIONS))).items():
+            if code:
+                found[code_demand(code, self.bitness)] += count
+        return found
 
 
 @cache

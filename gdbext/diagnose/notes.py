@@ -1,0 +1,72 @@
+"""What a report says beside its verdict: further evidence, and reasons for caution."""
+
+from collections.abc import Iterator
+
+from gdbext.diagnose import advice
+from gdbext.diagnose.case import Case, listed
+from gdbext.diagnose.report import Verdict
+from gdbext.evidence.fault import Delivery
+from gdbext.evidence.target import Origin
+from gdbext.isa.instruction import Kind
+from gdbext.scan.spread import Built
+
+__all__ = ["ABOUT_EXTENSIONS", "details", "warnings"]
+
+ABOUT_EXTENSIONS = (Verdict.MISSING_EXTENSION, Verdict.NEEDS_EXTENSION, Verdict.DISABLED_BY_OS)
+
+
+def details(case: Case, verdict: Verdict) -> Iterator[tuple[str, str]]:
+    crash = case.crash
+    if verdict in ABOUT_EXTENSIONS:
+        if spread := _spread(case):
+            yield "library", spread
+        if crash.build and crash.build.flags:
+            yield "built with", " ".join(filter(None, [crash.build.compiler, *crash.build.flags]))
+        if override := advice.override(case):
+            yield "environment", "=".join(override)
+    if crash.delivery is Delivery.HANDLER and crash.signal:
+        ended = crash.origin is Origin.CORE or crash.signal.sender is not None
+        outcome = f"then raised {crash.signal.name}" if ended else "is still running"
+        yield "handler", f"the program's own handler caught this fault, and {outcome}"
+
+
+def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
+    crash, image = case.crash, case.crash.image
+    yield from crash.warnings
+    if crash.handler_waiting and verdict is not Verdict.HANDLED_PROBE:
+        yield "The program has a SIGILL handler, which has not run yet. `continue` shows whether it survives."
+    if crash.code_source == "unverified-file":
+        yield (
+            f"Unverified: the core has no build-id for {case.subject}, so nothing proves that the file on disk is the "
+            "one that crashed. If it has been replaced since, this report is wrong."
+        )
+    if crash.code_source == "memory" and image and image.problem:
+        yield f"{image.module.path} is {image.problem.state}; the instruction is from the process's memory."
+    if image and image.elf and image.passed_over:
+        yield f"{image.passed_over} is another build, so {image.elf.path} was read instead."
+    if crash.instruction and not crash.instruction.exact and crash.instruction.needs:
+        known = crash.instruction.kind is not Kind.GUESSED
+        yield "The extensions are inferred from the encoding" + (
+            ", because iced-x86 is not available on this machine." if known else ": no decoder here knows these bytes."
+        )
+    if crash.recorded_cpu and crash.recorded_cpu.name and crash.cpu and crash.recorded_cpu.name != crash.cpu.name:
+        yield f"This judges {case.this_cpu}, as asked; the process ran on {crash.recorded_cpu.name}."
+    if crash.cpu and verdict in ABOUT_EXTENSIONS:
+        yield from crash.cpu.remarks
+
+
+def _spread(case: Case) -> str | None:
+    spread = case.spread
+    if spread is None or spread.built is Built.UNCLEAR:
+        return None
+    if spread.built is Built.UNCHECKED:
+        return "it never tests the CPU, so it was built to assume a newer one"
+    if spread.built is Built.DISPATCHED:
+        share = round(100 * spread.older / (spread.older + spread.newer))
+        return (
+            f"about {share}% of its vector code is for older CPUs: "
+            "its run-time dispatch chose wrongly, or does not cover this part"
+        )
+    what = listed(case.titles(case.support.missing or case.support.disabled or case.support.unknown))
+    share = max(1, round(100 * spread.using / spread.functions))
+    return f"about {share}% of its functions, throughout, use {what} or its like: all of it was built for a newer CPU"

@@ -1,0 +1,29 @@
+"""The text of a source line."""
+
+import os
+from itertools import islice
+
+from gdbext.elf.mapped import open_regular
+from gdbext.errors import InputError
+
+__all__ = ["source_text"]
+
+# The path comes from an untrusted binary and the report may be pasted in public, so only source files are read.
+_SOURCE_ENDINGS = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".rs", ".go", ".zig", ".swift", ".s", ".S")
+_MAX_FILE_BYTES = 16 << 20
+_LONGEST_LINE = 120
+
+
+def source_text(path: str, line: int, binary: str) -> str | None:
+    """None if the file is not here, or was changed after `binary` was built from it."""
+    try:
+        if not os.path.realpath(path).endswith(_SOURCE_ENDINGS):
+            return None
+        with open_regular(path) as file:
+            status = os.fstat(file.fileno())
+            if status.st_size > _MAX_FILE_BYTES or status.st_mtime > os.stat(binary).st_mtime:
+                return None
+            text = next(islice(file, line - 1, None), b"")
+    except (InputError, OSError, ValueError):
+        return None
+    return " ".join(text.decode(errors="replace").split())[:_LONGEST_LINE] or None

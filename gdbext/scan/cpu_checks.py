@@ -1,0 +1,45 @@
+"""Whether a file ever asks what CPU it is on."""
+
+from gdbext.elf.file import ElfFile
+from gdbext.elf.relocations import has_ifunc
+from gdbext.elf.symbols import symbol_tables
+from gdbext.elf.unwind import bounds_in, file_unwind_table
+from gdbext.isa import architecture
+
+__all__ = ["checks_cpu"]
+
+_MAX_CODE_BYTES = 8 << 20
+"""A larger file is not read through to answer this."""
+_MAX_FUNCTION_BYTES = 1 << 14
+_CPUID = b"\x0f\xa2"
+# What the C library and the compilers' run-time libraries offer for it, and the kernel's own listing.
+_IMPORTS = ("getauxval", "__getauxval", "__cpu_model", "__cpu_features2", "__x86_get_cpu_features")
+_CPUINFO = b"/proc/cpuinfo"
+
+
+def checks_cpu(elf: ElfFile) -> bool | None:
+    code = [segment for segment in elf.loads if segment.executable]
+    if sum(segment.file_size for segment in code) > _MAX_CODE_BYTES or len(elf.data) > 8 * _MAX_CODE_BYTES:
+        return None
+    imported = (s for table in symbol_tables(elf)[-1:] for s in table if not s.section)
+    if has_ifunc(elf) or any(elf.string_at(symbol.name_offset) in _IMPORTS for symbol in imported):
+        return True
+    if elf.data.find(_CPUINFO) >= 0:
+        return True
+    table = file_unwind_table(elf)
+    isa = architecture(elf.header.machine.name)
+    answer: bool | None = False
+    for segment in code:
+        data = elf.read_at(segment.offset, segment.file_size)
+        at = data.find(_CPUID)
+        while at >= 0:
+            address = segment.address + at
+            bounds = bounds_in(table, address)
+            if bounds is None or address - bounds[0] > _MAX_FUNCTION_BYTES:
+                answer = None
+            else:
+                *_, last = isa.sweep(elf.read(bounds[0], address - bounds[0] + len(_CPUID)), bounds[0])
+                if last.mnemonic == "cpuid":
+                    return True
+            at = data.find(_CPUID, at + 1)
+    return answer
