@@ -16,8 +16,10 @@ class Code:
 
 @dataclass(frozen=True)
 class Marked:
+    """Text that is not broken across lines."""
+
     text: str
-    tone: Literal["bad", "doubt", "quiet"]
+    tone: Literal["bad", "doubt", "quiet", "plain"]
 
 
 Span = str | Code | Marked

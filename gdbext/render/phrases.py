@@ -1,5 +1,6 @@
 """Pieces of wording that several documents share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Protocol
 
@@ -7,7 +8,12 @@ from gdbext.render.document import Code, Line, Marked, Span
 
 __all__ = ["counted", "joined", "marked", "short_name"]
 
-_LONGEST_NAME = 160
+_LONGEST_WHOLE_NAME, _LONGEST_NAME = 64, 160
+_ELISIONS = (  # parameters first, then template arguments
+    (re.compile(r"\((?!anonymous namespace|\))(?:[^()]|\([^()]*\))*\)"), "(...)"),
+    (re.compile(r"(?<=\w)<.*>"), "<...>"),
+    (re.compile(r"\(anonymous namespace\)::"), ""),
+)
 
 
 class _Judged(Protocol):
@@ -39,4 +45,7 @@ def counted(number: int, noun: str) -> str:
 
 def short_name(name: str, suffix: str = "") -> Code:
     """C++ names run to kilobytes; JSON has them whole."""
+    for pattern, ellipsis in _ELISIONS:
+        if len(name) > _LONGEST_WHOLE_NAME:
+            name = pattern.sub(ellipsis, name)
     return Code((name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...") + suffix)

@@ -106,7 +106,7 @@ def _where(location: Location) -> Iterator[Row]:
     elif location.address is not None:
         line.append(Code(hex(location.address)))
     if location.file:
-        line += [" in " if line else "", Code(location.file)]
+        line += [" ", Marked("in ", "plain"), Code(location.file)] if line else [Code(location.file)]
     elif location.generated:
         line.append(" in memory that no file backs")
     if location.package:

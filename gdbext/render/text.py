@@ -10,7 +10,7 @@ from gdbext.render.safe import printable
 __all__ = ["as_text"]
 
 _WIDEST, _NARROWEST = 100, 40
-_STYLES = {"bad": "bold red", "doubt": "yellow", "quiet": "dim"}
+_STYLES = {"bad": "bold red", "doubt": "yellow", "quiet": "dim", "plain": ""}
 _WORDS = re.compile(r"(?:`[^`]*`|[^ ])+| +")  # a command is not broken, so that it can be copied
 
 Piece = tuple[str, str]
