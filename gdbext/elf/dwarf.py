@@ -1,23 +1,25 @@
 """Source lines and compiler options from DWARF, in the file itself or in its separate debug file."""
 
+import inspect
 import io
 import os
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from gdbext.elf.debug_sections import MAX_DWARF_BYTES, SHF_COMPRESSED, debug_section
 from gdbext.elf.file import ElfFile
-from gdbext.elf.mapped import open_regular
+from gdbext.elf.units import unit_at
 from gdbext.errors import InputError
 
-__all__ = ["MAX_DWARF_BYTES", "DebugInfo", "debug_file", "debug_info", "is_toolchain_source"]
+__all__ = ["DebugInfo", "debug_file", "debug_info", "is_toolchain_source"]
 
-MAX_DWARF_BYTES = 64 << 20
-"""pyelftools reads and unpacks whole sections, so larger ones are left to gdb."""
-
-_MAX_UNITS_WITHOUT_INDEX = 2000
-_SHF_COMPRESSED = 0x800
 _TOOLCHAIN_SOURCE = re.compile(r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$|/include/c\+\+/|^/rustc/")
+_NEEDED_SECTIONS = {
+    f".debug_{name}"
+    for name in ("info", "abbrev", "str", "str_offsets", "line", "line_str", "addr", "ranges", "rnglists", "loclists")
+}
 _SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
 _CODE = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
@@ -30,6 +32,7 @@ class DebugInfo:
     """The compiler and, from gcc or `clang -grecord-command-line`, its options."""
 
 
+@lru_cache(maxsize=16)
 def debug_file(elf: ElfFile, sysroot: str = "") -> ElfFile | None:
     """The separate debug file, where distributions install it. Only its build-id can show that it belongs."""
     if not elf.build_id or not elf.build_id.isalnum():
@@ -47,27 +50,35 @@ def debug_file(elf: ElfFile, sysroot: str = "") -> ElfFile | None:
     return None
 
 
-def debug_info(elf: ElfFile, address: int, *, lines: bool = True) -> DebugInfo:
-    if not elf.section(".debug_info") or _unpacked_size(elf) > MAX_DWARF_BYTES:
-        return DebugInfo()
-    from elftools.elf.elffile import ELFFile
-
+def debug_info(elf: ElfFile, address: int) -> DebugInfo:
+    found = unit_at(elf, address)
+    if found is None or _unpacked_size(elf) > MAX_DWARF_BYTES:
+        return DebugInfo(producer=found.producer if found else None)
     try:
-        with io.BytesIO(elf.data) if isinstance(elf.data, bytes) else open_regular(elf.path) as stream:
-            dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-        unit = _unit_at(dwarf, address)
-        if unit is None:
-            return DebugInfo()
-        attributes = unit.get_top_DIE().attributes
-        producer = _text(attributes["DW_AT_producer"].value) if "DW_AT_producer" in attributes else None
-        file, line = _line_at(dwarf, unit, address) if lines else (None, None)
+        dwarf = _parsed(elf)
+        unit = dwarf.get_CU_at(found.offset)
+        file, line = _line_at(dwarf, unit, address)
         if file and is_toolchain_source(file):
             file, line = next(
                 (s for s in _call_sites(dwarf, unit, address) if not is_toolchain_source(s[0])), (file, line)
             )
-        return DebugInfo(file, line, producer)
-    except Exception:  # pyelftools has no one error for damaged DWARF: it raises anything from KeyError to zlib.error
-        return DebugInfo()
+        return DebugInfo(file, line, found.producer)
+    except Exception:  # pyelftools has no one error for damaged DWARF: it raises anything from KeyError to ELFError
+        return DebugInfo(producer=found.producer)
+
+
+@lru_cache(maxsize=2)
+def _parsed(elf: ElfFile) -> Any:
+    """From the sections that are unpacked already, which pyelftools' own `ELFFile` would unpack again."""
+    from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
+
+    # Each release of pyelftools requires more sections, as arguments named like `debug_info_sec`.
+    sections: dict[str, Any] = {}
+    for argument in (name for name in inspect.signature(DWARFInfo).parameters if name.endswith("_sec")):
+        name = "." + argument.removesuffix("_sec")
+        data = debug_section(elf, name) if name in _NEEDED_SECTIONS else None
+        sections[argument] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0) if data else None
+    return DWARFInfo(DwarfConfig(elf.header.order == "<", "", elf.header.word_size), **sections)
 
 
 def is_toolchain_source(path: str) -> bool:
@@ -96,22 +107,10 @@ def _unpacked_size(elf: ElfFile) -> int:
     word = elf.header.word_size  # `ch_size` is the second word of a compressed section
     order: Any = "little" if elf.header.order == "<" else "big"
     return sum(
-        int.from_bytes(elf.read_at(s.offset + word, word), order) if s.flags & _SHF_COMPRESSED else s.size
+        int.from_bytes(elf.read_at(s.offset + word, word), order) if s.flags & SHF_COMPRESSED else s.size
         for s in elf.sections
         if elf.section_name(s).startswith((".debug_", ".zdebug_"))
     )
-
-
-def _unit_at(dwarf: Any, address: int) -> Any:
-    index = dwarf.get_aranges()
-    if index and index.entries and (offset := index.cu_offset_at_addr(address)) is not None:
-        return dwarf.get_CU_at(offset)
-    indexed = {entry.info_offset for entry in index.entries} if index else set()
-    # clang writes no index.
-    for _, unit in zip(range(_MAX_UNITS_WITHOUT_INDEX), dwarf.iter_CUs(), strict=False):
-        if unit.cu_offset not in indexed and _covers(dwarf, unit, address, unit.get_top_DIE()):
-            return unit
-    return None
 
 
 def _covers(dwarf: Any, unit: Any, address: int, die: Any) -> bool:

@@ -15,7 +15,7 @@ from gdbext.elf.debug_sections import debug_section
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
 
-__all__ = ["Unit", "unit_at"]
+__all__ = ["Unit", "unit_at", "units"]
 
 _AT_LOW_PC, _AT_HIGH_PC, _AT_LANGUAGE, _AT_PRODUCER, _AT_RANGES = 0x11, 0x12, 0x13, 0x25, 0x55
 _AT_STR_OFFSETS_BASE, _AT_ADDR_BASE, _AT_RNGLISTS_BASE = 0x72, 0x73, 0x74
@@ -65,8 +65,20 @@ class Unit:
 
 def unit_at(elf: ElfFile, address: int, sysroot: str = "") -> Unit | None:
     entry = _entry_at(elf, address)
-    if entry is None:
-        return None
+    return _unit(entry, sysroot) if entry else None
+
+
+def units(elf: ElfFile, sysroot: str = "") -> list[Unit]:
+    """All of them; none if they are damaged or too many."""
+    steps = iter(range(_MAX_STEPS))
+    try:
+        offsets = [offset for offset, _, _, _ in islice(_tables(elf, ".debug_info"), _MAX_UNITS + 1)]
+        return [_unit(_Entry(elf, at, steps), sysroot) for at in offsets] if len(offsets) <= _MAX_UNITS else []
+    except ValueError:
+        return []
+
+
+def _unit(entry: "_Entry", sysroot: str) -> Unit:
     try:
         producer = entry.text(_AT_PRODUCER, sysroot)
     except ValueError:
@@ -232,6 +244,7 @@ class _Entry:
         return True
 
 
+@lru_cache(maxsize=4)
 def _supplement(elf: ElfFile, sysroot: str) -> ElfFile | None:
     """The file into which dwz moved what the debug files of a package have in common."""
     link = elf.section(".gnu_debugaltlink")

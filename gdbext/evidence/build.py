@@ -9,7 +9,7 @@ from gdbext.elf.gobuild import go_build_info
 from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.properties import x86_level_needed
 from gdbext.elf.symbols import function_at, symbol_tables
-from gdbext.elf.units import unit_at
+from gdbext.elf.units import unit_at, units
 from gdbext.evidence.build_flags import compiler_in, flags_in, is_native
 
 __all__ = ["Build", "build_of"]
@@ -22,6 +22,9 @@ _MANGLINGS = (
 )
 _MAX_RECORD_BYTES = 1 << 20
 _MAX_SEARCH_BYTES = 32 << 20
+_RUST_START_UP = b"drop of the panic payload panicked"  # in `std::rt::lang_start_internal`
+# rustc has the linker drop what is unused. A program that imports all of these has kept the whole of Rust's `std`.
+_WHOLE_STD = (b"lchown\0", b"chroot\0", b"getaddrinfo\0", b"socketpair\0")
 _PT_INTERP = 3
 _ET_EXEC = 2
 
@@ -65,9 +68,9 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
     symbol = function_at(holder, address) or function_at(elf, address)
     mangled = next((language for pattern, language in _MANGLINGS if symbol and re.match(pattern, symbol[0])), None)
     if unit and unit.producer:
-        # Link-time optimisation merges C and C++ into units that are marked as C++.
-        merged = unit.producer.startswith("GNU GIMPLE") and unit.language != "c"
-        language = mangled if merged else unit.language or mangled
+        if unit.producer.startswith("GNU GIMPLE"):
+            return _of_merged(holder, sysroot, compiler_in(unit.producer), mangled)
+        language = unit.language or mangled
         build = _from_text(unit.producer, language, "dwarf")
         if " -" in unit.producer or language not in ("c", "c++"):
             return build
@@ -82,6 +85,15 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
     if mangled and symbol:
         return Build(compiler, mangled, (), "symbol")
     return Build(compiler, mangled, (), "comment") if compiler or mangled else None
+
+
+def _of_merged(holder: ElfFile, sysroot: str, compiler: str | None, mangled: str | None) -> Build:
+    """gcc's link-time optimiser records the link's options, yet each function keeps those of its own source file."""
+    sources = [unit for unit in units(holder, sysroot) if re.match(r"GNU (?!GIMPLE).* -flto", unit.producer or "")]
+    languages = {unit.language for unit in sources}
+    language = mangled or (languages.pop() if len(languages) == 1 else None)
+    builds = {_from_text(unit.producer or "", language, "dwarf") for unit in sources}
+    return builds.pop() if len(builds) == 1 else Build(compiler, language, (), "dwarf")
 
 
 def _from_text(text: str, language: str | None, source: str) -> Build:
@@ -112,5 +124,10 @@ def _is_stripped_rust_program(elf: ElfFile) -> bool:
     program = elf.header.type == _ET_EXEC or any(segment.type == _PT_INTERP for segment in elf.segments)
     if constants is None or not program or any(not table.dynamic for table in symbol_tables(elf)):
         return False
+    imports = elf.section(".dynstr")
+    if imports and all(
+        name in elf.read_at(imports.offset, min(imports.size, _MAX_RECORD_BYTES)) for name in _WHOLE_STD
+    ):
+        return False
     start = min(constants.offset, len(elf.data))
-    return elf.data.find(b"library/std/src/rt.rs", start, start + min(constants.size, _MAX_SEARCH_BYTES)) >= 0
+    return elf.data.find(_RUST_START_UP, start, start + min(constants.size, _MAX_SEARCH_BYTES)) >= 0
