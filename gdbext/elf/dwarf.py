@@ -148,7 +148,8 @@ def _file_name(unit: Any, program: Any, number: int) -> str:
     first = 0 if program["version"] >= 5 else 1
     entry = program["file_entry"][number - first]
     folder = program["include_directory"][entry.dir_index - first] if entry.dir_index >= first else b""
-    working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir")
+    # From DWARF 5 on, the first folder is itself the one that the compiler ran in.
+    working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir") if first or entry.dir_index else None
     return os.path.normpath(os.path.join(_text(working.value if working else b""), _text(folder), _text(entry.name)))
 
 

@@ -104,7 +104,7 @@ def test_dpkg_agrees(name):
     query = tools.require("dpkg-query")
     name_here = f"{name}:{process.run('dpkg', '--print-architecture').stdout.strip()}"
     files = process.run(query, "-L", name_here).check().stdout.splitlines()
-    file = next(f for f in files if ("/bin/" in f or ".so." in f and "/lib/" in f) and not os.path.islink(f))
+    file = next(f for f in files if ("/bin/" in f or (".so." in f and "/lib/" in f)) and not os.path.islink(f))
     assert owner_of(file) == Package(name, process.run(query, "-Wf", "${Version}", name_here).stdout, "dpkg")
 
 
