@@ -26,6 +26,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    _replace_closed_streams()
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv), StreamConsole())
     except HelpShown:
@@ -39,6 +40,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
         return EXIT_ERROR
+
+
+def _replace_closed_streams() -> None:
+    """After `>&-` Python has no such stream, and the next file opened would take its number. No child gets these."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), mode))
 
 
 def _dispatch(argv: list[str], console: Console) -> int:

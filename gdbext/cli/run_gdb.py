@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from gdbext.errors import SetupError
 
 __all__ = ["Watcher"]
 
-_EARLY_SETTINGS = ("set auto-load off", "set debuginfod enabled off")
+# An older gdb complains of those that it lacks, and goes on.
+_EARLY_SETTINGS = ("maint set backtrace-on-fatal-signal off", "set auto-load off", "set debuginfod enabled off")
 _MEANT_FOR_THE_COMMAND = ("PYTHONPATH", "PYTHONHOME", "LD_PRELOAD", "DEBUGINFOD_URLS")
 
 
@@ -34,9 +36,9 @@ class Watcher:
                 stdout=chatter,
                 stderr=chatter,
                 pass_fds=[theirs],
-                env={"GDBEXT_PYTHON": sys.executable, **environment},
+                env={"GDBEXT_PYTHON": sys.executable, **environment, "LANGUAGE": "C"},  # gdb translates its messages
                 start_new_session=True,  # away from the terminal and its Ctrl-C
-                preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, ()),  # gdb needs SIGCHLD
+                preexec_fn=_prepare_for_gdb,
             )
         except OSError as error:
             raise SetupError(f"cannot run {debugger.path}: {error.strerror}", "Name another with --gdb.") from None
@@ -68,3 +70,8 @@ class Watcher:
         else:
             yield {"notice": "gdb failed, and no longer watches the command. GDBEXT_DEBUG=1 shows why."}
         self._process.wait()
+
+
+def _prepare_for_gdb() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the launcher blocks SIGCHLD, which gdb waits for
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core of gdb would land in the user's folder

@@ -63,4 +63,4 @@ def register() -> None:
     hooks = _AutoExplain()
     gdb.events.stop.connect(hooks.on_stop)
     gdb.events.exited.connect(hooks.on_exit)
-    gdb.events.before_prompt.connect(hooks.before_prompt)
+    gdb.events.before_prompt.connect(hooks.before_prompt)  # type: ignore[arg-type]

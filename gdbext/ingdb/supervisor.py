@@ -9,7 +9,7 @@ import os
 import re
 import signal
 import time
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Dict, List, Optional, Set, Tuple
 
 import gdb
 
@@ -23,8 +23,13 @@ _SUSPENDING = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
 _SETTINGS = (
     "set gdbext auto-explain off",
     "set language c",
+    "set non-stop on",  # to stop every thread, gdb would wait for ever on one that is in vfork
     "set auto-solib-add off",
     "set demangle-style none",
+    # Until there is a fault gdb finds no file, so it reads no symbols and has no breakpoint in the loader to step over.
+    # gdb 13 loses events, or crashes, when it does that for many children at once.
+    "set sysroot " + os.devnull,
+    "set libthread-db-search-path " + os.devnull,
     "set backtrace past-main on",
     "handle all nostop noprint pass",
     "handle SIGINT nostop noprint pass",
@@ -46,9 +51,8 @@ class _Supervisor:
         self._handlers = HandlerWatch()
         self._took_sigill: Set[int] = set()
         self._explained: Set[int] = set()
-        self._stop: Optional[gdb.StopEvent] = None
+        self._stops: List[Tuple[gdb.InferiorThread, Optional[str]]] = []
         self._fork_catchpoints: List[int] = []
-        gdb.events.stop.connect(self._on_stop)
 
     def run(self) -> None:
         try:
@@ -60,10 +64,14 @@ class _Supervisor:
             self._tell(refused=str(error))
             return
         self._tell(attached=True)
-        resume = "continue"
+        gdb.events.stop.connect(self._on_stop)
         while any(inferior.pid == self._request["pid"] for inferior in gdb.inferiors()):
-            self._resume(resume)
-            resume = self._after_stop()
+            self._run_until_stop()
+            while self._stops:
+                thread, name = self._stops.pop(0)
+                with contextlib.suppress(RuntimeError):  # another thread may end the process at any time
+                    thread.switch()
+                    self._at_stop(thread, name)
         # On its way out gdb detaches from the processes that are left.
         self._tell(finished=True)
 
@@ -77,22 +85,20 @@ class _Supervisor:
             self._fork_catchpoints.append(int(gdb.parse_and_eval("$bpnum")))
 
     def _on_stop(self, event: "gdb.StopEvent") -> None:
-        self._stop = event
+        thread = getattr(event, "inferior_thread", None)
+        if thread is not None:
+            self._stops.append((thread, getattr(event, "stop_signal", None)))
 
-    def _resume(self, command: str) -> None:
-        self._stop = None
-        selected = gdb.selected_thread()
-        if selected is None or not selected.is_valid() or selected.is_exited():
-            next(thread for inferior in gdb.inferiors() for thread in inferior.threads()).switch()
-        gdb.execute(command)
+    def _run_until_stop(self) -> None:
+        """The end of any process is a stop too. `continue` needs a live one to be selected."""
+        if gdb.selected_inferior().pid != self._request["pid"]:
+            command = next(inferior for inferior in gdb.inferiors() if inferior.pid == self._request["pid"])
+            with contextlib.suppress(gdb.error):  # it selects, then may fail to show a frame
+                gdb.execute(f"inferior {command.num}")
+        gdb.execute("continue -a")
 
-    def _after_stop(self) -> str:
-        """The command that resumes the program."""
-        thread = gdb.selected_thread()
-        if self._stop is None or thread is None:
-            return "continue"
+    def _at_stop(self, thread: gdb.InferiorThread, name: Optional[str]) -> None:
         pid, thread_id, _ = thread.ptid
-        name = getattr(self._stop, "stop_signal", None)
         if self._handlers.is_failing(pid):
             self._explain(pid)
         elif name == "SIGILL" and procfs.survives(thread_id, signal.SIGILL):
@@ -100,14 +106,13 @@ class _Supervisor:
             self._handlers.start(pid, thread_id)
         elif name == "SIGILL" or (name == "SIGABRT" and self._abort_may_be_a_fault(pid)):
             self._explain(pid)
-        elif name == "SIGTRAP":  # the program's own, which gdb would keep
-            return "signal SIGTRAP"
+        elif name is None and _is_own_trap():
+            gdb.execute("signal SIGTRAP &")
         elif name in _SUSPENDING and not procfs.survives(thread_id, getattr(signal, name)):
             self._wait_while_suspended()
-            return "signal 0"
+            gdb.execute("queue-signal 0")
         elif name is None:
             self._after_catchpoint()
-        return "continue"
 
     def _abort_may_be_a_fault(self, pid: int) -> bool:
         """Which aborts are worth the engine's time. It stays silent about one in which it finds no fault."""
@@ -128,6 +133,9 @@ class _Supervisor:
     def _explain(self, pid: int) -> None:
         if pid in self._explained:
             return
+        gdb.execute("set sysroot /")
+        with contextlib.suppress(gdb.error, OSError, UnicodeError):  # deleted, unreadable, or too new for this gdb
+            gdb.execute('file "{}"'.format(re.sub(r'["\\]', r"\\\g<0>", os.readlink(f"/proc/{pid}/exe"))))
         with contextlib.suppress(gdb.error):  # a broken stack
             _load_libraries_on_stack()
         gdb.execute("set demangle-style auto")
@@ -141,10 +149,16 @@ class _Supervisor:
                 self._explained.add(pid)
                 self._tell(report=report)
         gdb.execute("set demangle-style none")
+        gdb.execute("set sysroot " + os.devnull)
 
     def _tell(self, **message: object) -> None:
         with contextlib.suppress(BrokenPipeError), open(self._request["pipe"], "w", closefd=False) as pipe:
             pipe.write(json.dumps(message) + "\n")
+
+
+def _is_own_trap() -> bool:
+    """gdb keeps a SIGTRAP from the program, and leaves it out of the stop event."""
+    return "signal SIGTRAP" in (gdb.execute("info program", to_string=True) or "")
 
 
 def _hit_catchpoints() -> str:

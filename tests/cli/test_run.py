@@ -66,6 +66,7 @@ def started(script):
         ["sh", "-c", "echo out; echo err >&2; /bin/true | /bin/cat; exit 7"],
         ["sh", "-c", "trap 'echo trapped' TRAP USR1 ABRT; kill -TRAP $$; kill -USR1 $$; kill -ABRT $$"],
         ["sh", "-c", "trap '' ILL; kill -ILL $$; echo survived"],
+        ["sh", "-c", "for i in $(seq 40); do /bin/true | /bin/cat & done; wait; echo all done"],
         [sys.executable, "-c", "import os, subprocess; subprocess.run('true'); os.system('echo child')"],
     ],
     ids=lambda command: ascii(" ".join(command)[-30:]),
@@ -80,6 +81,19 @@ def test_a_command_behaves_as_it_does_alone(command, home):
         }
         assert gdbext("run", "--", *command, **options) == process.run(*command, **options)
     assert not Path("read-gdbinit").exists()
+
+
+def test_threads_may_start_children_at_the_same_time():
+    script = (
+        "import subprocess, concurrent.futures as f\n"
+        "print(sum(f.ThreadPoolExecutor(4).map(subprocess.call, ['false'] * 100)))"
+    )
+    assert gdbext("run", sys.executable, "-c", script) == process.Result("100\n", "", 0)
+
+
+def test_closed_streams_stay_closed():
+    script = '"$@" sh -c "test ! -e /dev/fd/0 -a ! -e /dev/fd/1 -a ! -e /dev/fd/2" <&- >&- 2>&-'
+    process.run("sh", "-c", script, "sh", *RUN).check()
 
 
 @pytest.mark.parametrize("name", ["SEGV", "TERM", "KILL", "INT", "ABRT", "TRAP"])
@@ -206,7 +220,7 @@ def test_the_command_has_the_terminal_and_obeys_ctrl_z_and_ctrl_c():
 @pytest.mark.parametrize("version", gdb.VERSIONS)
 def test_every_gdb_explains_the_command_and_either_its_children_or_why_not(faulty, version):
     run = ("run", "--json", "--gdb", gdb.version(version))
-    for mode, status in [("unhandled", 132), ("abort", 134), ("exit", 3)]:
+    for mode, status in [("unhandled", 132), ("raise", 132), ("abort", 134)]:
         result = gdbext(*run, faulty, mode)
         assert (result.status, json.loads(result.stderr)["missing"]) == (status, ["avx512er"])
     result = gdbext(*run, "sh", "-c", f"{faulty}; /bin/true; exit 9")
