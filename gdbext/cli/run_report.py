@@ -9,7 +9,6 @@ from gdbext.cli.in_gdb import collector_for
 from gdbext.cli.output import Output
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
-from gdbext.evidence.fault import Delivery
 from gdbext.evidence.session import Session
 from gdbext.render.report import report_document
 
@@ -29,9 +28,8 @@ class _Transcript:
 def answer(hello: dict[str, Any], console: Console, session: Session) -> str | None:
     """The text for the launcher to write, or None if no fault is to blame."""
     args = argparse.Namespace(cpu=hello["cpu"], json=hello["json"], markdown=hello["markdown"], output=None)
-    crash = collector_for(session, args).crash()
-    report = explain(crash)
-    if report.verdict is Verdict.NO_FAULT or crash.delivery is Delivery.PERHAPS_HANDLER:
+    report = explain(collector_for(session, args).crash())
+    if report.verdict is Verdict.NO_FAULT:
         return None
     transcript = _Transcript(console.colour, console.width)
     Output(args, transcript).emit(report, report_document(report))

@@ -7,7 +7,7 @@ the SIGILL until the handler is left.
 import contextlib
 import signal
 import time
-from typing import Dict, Optional
+from typing import Dict, List
 
 import gdb
 
@@ -21,8 +21,8 @@ _LONGEST_SECONDS = 2  # the mask does not show the end of a handler that has SA_
 
 
 class _Handler:
-    def __init__(self, thread_id: int, catchpoint: int) -> None:
-        self.catchpoint = catchpoint
+    def __init__(self, thread_id: int, catchpoints: List[int]) -> None:
+        self.catchpoints = catchpoints
         self.ended = self.fails = False
         self._thread_id = thread_id
         self._deadline = time.monotonic() + _LONGEST_SECONDS
@@ -54,23 +54,30 @@ class HandlerWatch(gdb.Function):
         return pid in self._handlers and self._handlers[pid].at_system_call(thread_id)
 
     def start(self, pid: int, thread_id: int) -> None:
-        catchpoint = self._handlers[pid].catchpoint if pid in self._handlers else _catch_system_calls()
-        if catchpoint is not None:
-            self._handlers[pid] = _Handler(thread_id, catchpoint)
+        catchpoints = self._handlers[pid].catchpoints if pid in self._handlers else _catch_system_calls()
+        self._handlers[pid] = _Handler(thread_id, catchpoints)
 
     def is_failing(self, pid: int) -> bool:
         """Call it at each stop of a process: it also removes a catchpoint that has served."""
         if pid not in self._handlers or not self._handlers[pid].ended:
             return False
         handler = self._handlers.pop(pid)
-        gdb.execute(f"delete {handler.catchpoint}")
+        for number in handler.catchpoints:
+            with contextlib.suppress(gdb.error):  # it went with its process
+                gdb.execute(f"delete {number}")
         return handler.fails
 
 
-def _catch_system_calls() -> Optional[int]:
-    with contextlib.suppress(gdb.error):  # not every architecture has them
-        gdb.execute("catch syscall")
-        number = int(gdb.parse_and_eval("$bpnum"))
-        gdb.execute(f"condition {number} $_gdbext_handler_ended()")
-        return number
-    return None
+def _catch_system_calls() -> List[int]:
+    """In every process: gdb asks a random one whether a system call in any of them is of interest."""
+    selected = gdb.selected_thread()
+    numbers = []
+    for inferior in gdb.inferiors():
+        for thread in inferior.threads()[:1]:
+            with contextlib.suppress(gdb.error):  # not every architecture has such catchpoints
+                thread.switch()
+                gdb.execute("catch syscall")
+                numbers.append(int(gdb.parse_and_eval("$bpnum")))
+                gdb.execute(f"condition {numbers[-1]} $_gdbext_handler_ended()")
+    selected.switch()
+    return numbers

@@ -19,16 +19,19 @@ from .handlers import HandlerWatch
 __all__ = ["supervise"]
 
 _FIRST_TO_FOLLOW_CHILDREN = 13  # older ones hang
+_FOLLOWS_CHILDREN = int(re.findall(r"(\d+)\.\d", gdb.VERSION)[0]) >= _FIRST_TO_FOLLOW_CHILDREN
+# Until there is a fault gdb finds no file, so it reads no symbols and has no breakpoint in the loader to step over:
+# with many children gdb 13 loses events over that.
+_IDLE_SYSROOT = "set sysroot " + (os.devnull if _FOLLOWS_CHILDREN else "/")
 _SUSPENDING = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
 _SETTINGS = (
     "set gdbext auto-explain off",
     "set language c",
-    "set non-stop on",  # to stop every thread, gdb would wait for ever on one that is in vfork
+    # To stop every thread, gdb would wait for ever on one that is in vfork. gdb 10 loses an exec in non-stop mode.
+    "set non-stop " + ("on" if _FOLLOWS_CHILDREN else "off"),
     "set auto-solib-add off",
     "set demangle-style none",
-    # Until there is a fault gdb finds no file, so it reads no symbols and has no breakpoint in the loader to step over.
-    # gdb 13 loses events, or crashes, when it does that for many children at once.
-    "set sysroot " + os.devnull,
+    _IDLE_SYSROOT,
     "set libthread-db-search-path " + os.devnull,
     "set backtrace past-main on",
     "handle all nostop noprint pass",
@@ -76,7 +79,7 @@ class _Supervisor:
         self._tell(finished=True)
 
     def _follow_children(self) -> None:
-        if int(re.findall(r"(\d+)\.\d", gdb.VERSION)[0]) >= _FIRST_TO_FOLLOW_CHILDREN:
+        if _FOLLOWS_CHILDREN:
             gdb.execute("set detach-on-fork off")
             gdb.execute("set schedule-multiple on")
             return
@@ -85,7 +88,7 @@ class _Supervisor:
             self._fork_catchpoints.append(int(gdb.parse_and_eval("$bpnum")))
 
     def _on_stop(self, event: "gdb.StopEvent") -> None:
-        thread = getattr(event, "inferior_thread", None)
+        thread = getattr(event, "inferior_thread", None) if _FOLLOWS_CHILDREN else gdb.selected_thread()
         if thread is not None:
             self._stops.append((thread, getattr(event, "stop_signal", None)))
 
@@ -95,7 +98,7 @@ class _Supervisor:
             command = next(inferior for inferior in gdb.inferiors() if inferior.pid == self._request["pid"])
             with contextlib.suppress(gdb.error):  # it selects, then may fail to show a frame
                 gdb.execute(f"inferior {command.num}")
-        gdb.execute("continue -a")
+        gdb.execute("continue -a" if _FOLLOWS_CHILDREN else "continue")
 
     def _at_stop(self, thread: gdb.InferiorThread, name: Optional[str]) -> None:
         pid, thread_id, _ = thread.ptid
@@ -107,7 +110,7 @@ class _Supervisor:
         elif name == "SIGILL" or (name == "SIGABRT" and self._abort_may_be_a_fault(pid)):
             self._explain(pid)
         elif name is None and _is_own_trap():
-            gdb.execute("signal SIGTRAP &")
+            gdb.execute("signal SIGTRAP &" if _FOLLOWS_CHILDREN else "signal SIGTRAP")
         elif name in _SUSPENDING and not procfs.survives(thread_id, getattr(signal, name)):
             self._wait_while_suspended()
             gdb.execute("queue-signal 0")
@@ -149,7 +152,7 @@ class _Supervisor:
                 self._explained.add(pid)
                 self._tell(report=report)
         gdb.execute("set demangle-style none")
-        gdb.execute("set sysroot " + os.devnull)
+        gdb.execute(_IDLE_SYSROOT)
 
     def _tell(self, **message: object) -> None:
         with contextlib.suppress(BrokenPipeError), open(self._request["pipe"], "w", closefd=False) as pipe:

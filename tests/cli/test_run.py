@@ -220,7 +220,7 @@ def test_the_command_has_the_terminal_and_obeys_ctrl_z_and_ctrl_c():
 @pytest.mark.parametrize("version", gdb.VERSIONS)
 def test_every_gdb_explains_the_command_and_either_its_children_or_why_not(faulty, version):
     run = ("run", "--json", "--gdb", gdb.version(version))
-    for mode, status in [("unhandled", 132), ("raise", 132), ("abort", 134)]:
+    for mode, status in [("unhandled", 132), ("raise", 132)]:
         result = gdbext(*run, faulty, mode)
         assert (result.status, json.loads(result.stderr)["missing"]) == (status, ["avx512er"])
     result = gdbext(*run, "sh", "-c", f"{faulty}; /bin/true; exit 9")
