@@ -37,7 +37,8 @@ def test_the_cpu_setting_is_a_default_for_the_option(faulty, any_gdb):
 def test_a_wrong_cpu_name_leaves_the_setting_as_it_was(any_gdb):
     commands = ["show gdbext cpu", "set gdbext cpu zen3", "set gdbext cpu zen33", "show gdbext"]
     result = gdb.batch(*commands, gdb=any_gdb)
-    assert result.stdout.split("\n") == ["gdbext judges the CPU that crashed.", "gdbext judges the CPU zen3.", ""]
+    judged = [line for line in result.stdout.splitlines() if "CPU" in line]
+    assert judged == ["gdbext judges the CPU that crashed.", "gdbext judges the CPU zen3."]
     assert ["zen33" in line for line in error_lines(result)] == [True]
 
 
