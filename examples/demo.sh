@@ -21,7 +21,7 @@ if [[ $(uname -m) != x86_64 ]]; then
     loader=(-Wl,--dynamic-linker=/usr/x86_64-linux-gnu/lib/ld-linux-x86-64.so.2,-rpath,/usr/x86_64-linux-gnu/lib)
 fi
 
-show x86_64-linux-gnu-gcc -g -O1 -shared -fPIC "$examples/frob.c" -o libfrob.so
+show x86_64-linux-gnu-gcc -g -O1 -march=skylake-avx512 -shared -fPIC "$examples/frob.c" -o libfrob.so
 show x86_64-linux-gnu-gcc -g -O1 "$examples/app.c" -L. -lfrob "-Wl,-rpath,$PWD" "${loader[@]}" -o app
 
 if [[ $(ulimit -Hc) == 0 ]]; then

@@ -1,6 +1,7 @@
 """Fixtures and markers for every test. The plain helpers are in tests/support/."""
 
 import os
+import signal
 
 import pytest
 
@@ -15,6 +16,10 @@ def pytest_configure():
     # A developer's own settings must not change what the tests see.
     for name in ("GDBEXT_PYTHON", "GDBEXT_DEBUG", "NO_COLOR"):
         os.environ.pop(name, None)
+    # A shell starts background jobs with these ignored, and every program under test would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

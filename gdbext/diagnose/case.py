@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from gdbext.cpu.features import Feature, catalogue, feature
 from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose.report import Verdict
+from gdbext.elf.headers import PT_INTERP
 from gdbext.evidence.crash import Crash, Location
 from gdbext.isa.instruction import Instruction
-from gdbext.scan.spread import Spread, spread_of
+from gdbext.scan.spread import Built, Spread, spread_of
 from gdbext.scan.usage import VectorUsage, vector_usage
 
 __all__ = ["Case", "Finding", "listed", "support_for"]
@@ -44,7 +45,14 @@ class Case:
         """How much of the file uses what stands in the way."""
         image = self.crash.image
         lacking = self.support.missing or self.support.disabled or self.support.unknown
-        return spread_of(image.elf, lacking) if image and image.elf and lacking else None
+        if not (image and image.elf and lacking):
+            return None
+        spread = spread_of(image.elf, lacking)
+        # A run time that is linked in is baseline code with CPU checks of its own, whatever the program's flags were.
+        static = image.main and all(segment.type != PT_INTERP for segment in image.segments)
+        if spread and spread.built is Built.DISPATCHED and (static or self.language in ("rust", "go")):
+            return replace(spread, built=Built.UNCLEAR)
+        return spread
 
     @property
     def language(self) -> str | None:

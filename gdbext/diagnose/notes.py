@@ -10,8 +10,9 @@ from gdbext.evidence.target import Origin
 from gdbext.isa.instruction import Kind
 from gdbext.scan.spread import Built
 
-__all__ = ["ABOUT_EXTENSIONS", "details", "warnings"]
+__all__ = ["ABOUT_EXTENSIONS", "HANDLER_WAITING", "details", "warnings"]
 
+HANDLER_WAITING = "The program has a SIGILL handler, which has not run yet. `continue` shows whether it survives."
 ABOUT_EXTENSIONS = (Verdict.MISSING_EXTENSION, Verdict.NEEDS_EXTENSION, Verdict.DISABLED_BY_OS)
 
 
@@ -26,7 +27,7 @@ def details(case: Case, verdict: Verdict) -> Iterator[tuple[str, str]]:
             yield "environment", "=".join(override)
     if crash.delivery is Delivery.HANDLER and crash.signal:
         ended = crash.origin is Origin.CORE or crash.signal.sender is not None
-        outcome = f"then raised {crash.signal.name}" if ended else "is still running"
+        outcome = f"then raised {crash.signal.name}" if ended else "has not returned"
         yield "handler", f"the program's own handler caught this fault, and {outcome}"
 
 
@@ -34,7 +35,7 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
     crash, image = case.crash, case.crash.image
     yield from crash.warnings
     if crash.handler_waiting and verdict is not Verdict.HANDLED_PROBE:
-        yield "The program has a SIGILL handler, which has not run yet. `continue` shows whether it survives."
+        yield HANDLER_WAITING
     if crash.code_source == "unverified-file":
         yield (
             f"Unverified: the core has no build-id for {case.subject}, so nothing proves that the file on disk is the "

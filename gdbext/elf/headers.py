@@ -16,6 +16,7 @@ __all__ = [
     "MAGIC",
     "PT_DYNAMIC",
     "PT_GNU_EH_FRAME",
+    "PT_INTERP",
     "PT_LOAD",
     "PT_NOTE",
     "Header",
@@ -33,7 +34,7 @@ Reader = Callable[[int, int], bytes]
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_CORE = 1, 4
-PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 4, 0x6474E550
+PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
 MAX_TABLE_ROWS = 1 << 20
 
 _PF_X, _PF_W = 1, 2

@@ -114,8 +114,7 @@ class Collector:
         if fault.pc is None or fault.frame or waiting is False or (fault.signal and fault.signal.sender is not None):
             return crash
         guard = guard_around(self.program, fault.pc, fault.thread.sp, fault.thread.registers, frames)
-        # Where the kernel cannot be asked for the handler, the code must show both halves of the idiom.
-        probe = guard and guard.installs and (guard.saves or waiting)
+        probe = guard and guard.installs
         return replace(crash, handler_waiting=bool(waiting), probed_by=guard.function if guard and probe else None)
 
     def _emulator(self) -> str | None:

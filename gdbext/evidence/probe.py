@@ -5,12 +5,15 @@ The caller decides, not the function's name: the same function is a real crash w
 
 import re
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from enum import Enum, auto
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from gdbext.elf.relocations import imported_at
+from gdbext.evidence.calls import named_calls
 from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.platforms import platform
 from gdbext.evidence.program import Function, Program
 from gdbext.evidence.target import Frame, Origin, Target, read_words
 from gdbext.isa.instruction import Flow
@@ -19,6 +22,10 @@ __all__ = ["Guard", "guard_around", "handler_waiting"]
 
 _INSTALLS = re.compile(r"_*(libc_|sysv_|bsd_)?(sigaction|signal)")
 _SAVES_CONTEXT = re.compile(r"_*(sig)?setjmp")
+_JUMPS_BACK = re.compile(r"_*(libc_)?(sig)?longjmp(_chk)?")
+_DIES = re.compile(r"abort|_?exit|_Exit|raise|kill|pthread_kill")
+_MAX_LOOKED_AT = 32
+_LONGEST_HELPER_BYTES = 2048
 _CALLERS = 2
 _LONGEST_PROBE = 32
 """Instructions. A test framework also runs code between `signal` and `longjmp`, but its tests do real work."""
@@ -27,14 +34,18 @@ _LINK_REGISTERS = ("x30", "lr", "ra")
 
 
 class Guard(NamedTuple):
-    """What the code around an instruction does to survive it."""
+    """Code around an instruction that is ready to survive its fault."""
 
     function: str
     """By name or address."""
     installs: bool
-    """It installs a signal handler."""
-    saves: bool
-    """It calls setjmp, for the handler to jump back to. Without this, it puts the old handler back afterwards."""
+    """It is also seen to install the handler; otherwise it only calls setjmp."""
+
+
+class _Conduct(Enum):
+    JUMPS_BACK = auto()
+    STEPS_OVER = auto()
+    DIES = auto()
 
 
 def handler_waiting(target: Target) -> bool | None:
@@ -57,23 +68,26 @@ def guard_around(
     function = program.function_at(pc) if program.decodable else None
     if function is None:
         return None
-    sites = [pc]
+    chain = [function]
     if len(function.instructions) <= _LONGEST_PROBE:
         callers = [frame.pc for frame in frames[1:]] if frames else _return_address(program, function, sp, registers)
-        sites += [address - 1 for address in callers[:_CALLERS]]
-    installed = False
-    guard = None
-    for site in sites:
-        around = function if site == pc else program.function_at(site)
-        if around is None or around.extent.bounds == "window":
-            break
-        calls = list(_calls(program, around))
-        installs = [address for address, name in calls if _INSTALLS.fullmatch(name)]
-        installed = installed or bool(installs)
-        saves = any(_SAVES_CONTEXT.fullmatch(name) for _, name in calls)
-        if guard is None and (saves or (installs and min(installs) < site < max(installs))):
-            guard = Guard(around.extent.name or hex(around.extent.start), installed, saves)
-    return guard._replace(installs=installed) if guard else None
+        chain += filter(None, (program.function_at(address - 1) for address in callers[:_CALLERS]))
+    chain = list(takewhile(lambda link: link.extent.bounds != "window", chain))
+    saver = next((link for link in chain if _calls_any(program, link, _SAVES_CONTEXT)), None)
+    for link in chain:
+        helpers = _local_callees(program, link) if link is saver else []
+        if any(_calls_any(program, part, _INSTALLS) for part in (link, *helpers)):
+            # The handler is among the functions whose address is taken here.
+            taken = [i.reference for part in (link, *helpers) for i in part.instructions if i.reference]
+            conduct = {_conduct(program, handler) for handler in _functions_at(program, taken)}
+            steps_over = _Conduct.STEPS_OVER in conduct and _Conduct.DIES not in conduct
+            jumps_back = saver and (_Conduct.JUMPS_BACK in conduct or not conduct)
+            return Guard(_name(saver or link), installs=True) if steps_over or jumps_back else None
+    return Guard(_name(saver), installs=False) if saver else None
+
+
+def _name(function: Function) -> str:
+    return function.extent.name or hex(function.extent.start)
 
 
 def _return_address(program: Program, function: Function, sp: int | None, registers: Mapping[str, int]) -> list[int]:
@@ -87,21 +101,29 @@ def _return_address(program: Program, function: Function, sp: int | None, regist
     return []
 
 
-def _calls(program: Program, function: Function) -> Iterator[tuple[int, str]]:
-    """Where the function calls a named one, directly or through the linkage table."""
-    extent = function.extent
-    image = program.image_at(extent.start)
-    slots: dict[int, int] = {}
-    for call in function.instructions:
-        leaves = call.flow is Flow.JUMP and not extent.start <= (call.target or 0) < extent.end
-        if call.address is None or not (call.flow is Flow.CALL or leaves):
-            continue
-        if slot := call.slot or (call.target and program.stub_slot(call.target)):
-            slots[call.address] = slot
-        elif call.target and (callee := program.extent_at(call.target)) and callee.name and callee.start == call.target:
-            yield call.address, callee.name
-        elif call.target and (stub := program.target.debugger.symbol(call.target)) and stub[1] == call.target:
-            yield call.address, stub[0].partition("@")[0]
-    if image and image.elf:
-        names = imported_at(image.elf, {slot - image.bias for slot in slots.values()})
-        yield from ((at, names[slot - image.bias]) for at, slot in slots.items() if slot - image.bias in names)
+def _local_callees(program: Program, function: Function) -> list[Function]:
+    targets = dict.fromkeys(i.target for i in function.instructions if i.flow is Flow.CALL)
+    return _functions_at(program, [target for target in targets if target and not program.stub_slot(target)])
+
+
+def _functions_at(program: Program, addresses: list[int]) -> list[Function]:
+    extents = (program.extent_at(address) for address in addresses[:_MAX_LOOKED_AT])
+    small = (e for e in extents if e and e.start in addresses and e.end - e.start <= _LONGEST_HELPER_BYTES)
+    return [function for extent in small if (function := program.function_at(extent.start))]
+
+
+def _calls_any(program: Program, function: Function, names: re.Pattern[str]) -> bool:
+    return any(names.fullmatch(name) for _, name in named_calls(program, function))
+
+
+def _conduct(program: Program, handler: Function) -> _Conduct | None:
+    if _calls_any(program, handler, _JUMPS_BACK):
+        return _Conduct.JUMPS_BACK
+    if _calls_any(program, handler, _DIES):
+        return _Conduct.DIES
+    saved_pc = platform(program.target.machine.name).saved_pc_operand
+    return (
+        _Conduct.STEPS_OVER
+        if saved_pc and any(re.search(saved_pc, i.text or "") for i in handler.instructions)
+        else None
+    )

@@ -64,6 +64,8 @@ class Instruction:
     """The destination of a direct call or jump."""
     slot: int | None = None
     """The address from which an indirect call or jump loads its destination, where the instruction fixes it."""
+    reference: int | None = None
+    """An address that the instruction takes as a value, or a constant that may be one."""
 
     @property
     def decoded(self) -> bool:

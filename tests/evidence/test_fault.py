@@ -121,3 +121,40 @@ def test_a_fault_in_a_library_of_javas_is_found_below_the_jvms_handler(build, tm
     report = snippet.explained(core)
     core.path.unlink()
     assert essentials(report) == ("missing-extension", ["avx512er"], "JNI_OnLoad")
+
+
+IDIOMS = """
+#define _GNU_SOURCE
+#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <ucontext.h>
+static sigjmp_buf back;
+__attribute__((noinline)) void fault(void) { __asm__ volatile("vexp2ps %zmm1, %zmm0"); }
+void dies(int number) { abort(); }
+void jumps(int number) { siglongjmp(back, 1); }
+void steps(int number, siginfo_t *info, void *context) { ((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP] += 6; }
+__attribute__((noinline)) void prepare(void) { signal(SIGILL, jumps); }
+int main(void) { BODY; return 0; }
+"""
+STEPS = "sigaction(SIGILL, &(struct sigaction){.sa_sigaction = steps, .sa_flags = SA_SIGINFO}, 0); fault()"
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize("flags", [["-s"], ["-no-pie", "-fno-pie"]], ids=" ".join)
+@pytest.mark.parametrize(
+    ("body", "survives"),
+    [
+        ("prepare(); if (!sigsetjmp(back, 1)) fault()", True),
+        (STEPS, True),
+        ("signal(SIGILL, dies); fault(); signal(SIGPIPE, SIG_IGN)", False),
+        ("signal(SIGILL, dies); if (!sigsetjmp(back, 1)) fault()", False),
+    ],
+)
+def test_the_handlers_conduct_tells_a_probe_from_a_crash(build, tmp_path, body, survives, flags):
+    program = build.program(build.source(IDIOMS.replace("BODY", body)), flags=flags)
+    assert live(program, "", EXPLAIN).json["verdict"] == ("handled-probe" if survives else "missing-extension")
+    if survives:
+        process.run(program).check()
+    else:
+        assert snippet.explained(crash.by_kernel(program, tmp_path))["verdict"] == "missing-extension"

@@ -10,7 +10,7 @@ from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
 from gdbext.diagnose.case import Case, listed
 from gdbext.scan.spread import Built
 
-__all__ = ["baseline_package", "rebuild"]
+__all__ = ["baseline_package", "guard_the_call", "rebuild"]
 
 _FLAGS_SHOWN = 4
 _TARGET_FLAG = re.compile(r"(?:-march=|-mcpu=|-C ?target-cpu=|GOAMD64=)([\w.+-]{1,40})")
@@ -34,18 +34,18 @@ def rebuild(case: Case, names: frozenset[str]) -> str:
     if case.location.generated:
         return f"Tell the JIT compiler that wrote this code not to use {titles}, and report it there."
     owner = _owner(case)
-    # No dispatcher's kernel is built for the build machine: this is other code, linked into the same file.
-    native = case.crash.build is not None and case.crash.build.native
-    if case.spread and case.spread.built is Built.DISPATCHED and not native:
+    culprits = _culprits(case, names)
+    # A dispatcher's kernels are built with -m flags. Code built for a whole CPU is other code in the same file.
+    if case.spread and case.spread.built is Built.DISPATCHED and not any(map(_TARGET_FLAG.fullmatch, culprits)):
         return (
             f"Try another version of {owner}, and send its authors this report: it has code for older CPUs too, so "
-            f"its test for {titles} is wrong or is skipped here."
+            f"its test for {titles} is wrong or is skipped here. If you built it yourself, "
+            "check that only its kernels are compiled for a newer CPU."
         )
-    culprits = _culprits(case, names)
     if not culprits and _target_recorded(case):
         return (
-            f"The recorded flags of {owner} do not ask for {titles}, so its source does, in assembly or a target "
-            "attribute. Make that code test the CPU first, or leave it out of the build."
+            f"Install a build of {owner} without {titles}. Its recorded flags do not ask for that, so its source does, "
+            "in assembly or a target attribute: make that code test the CPU first, or leave it out of the build."
         )
     start = f"Install a build of {owner} without {titles}"
     target = _toolchain(case)
@@ -59,6 +59,15 @@ def rebuild(case: Case, names: frozenset[str]) -> str:
     guesses = [target["usual"], *(f.compiler_flag for f in case.features(names) if not target["language"])]
     dropped = _flags([flag for flag in dict.fromkeys(guesses) if flag], "or")
     return f"{start}, or rebuild it with `{option}`{f' in place of {dropped}' if dropped else ''}."
+
+
+def guard_the_call(case: Case, names: frozenset[str]) -> Iterator[str]:
+    """A library of kernels leaves the test to its caller, unless it faults as it loads."""
+    image = case.crash.image
+    unchecked = case.spread is not None and case.spread.built is Built.UNCHECKED
+    if unchecked and image and not image.main and case.location.loading is False:
+        titles = listed(case.titles(names))
+        yield f"If {_owner(case)} is meant only for CPUs with {titles}, its caller must test for that."
 
 
 def _target_recorded(case: Case) -> bool:

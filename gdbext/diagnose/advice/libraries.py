@@ -32,7 +32,7 @@ def switches(case: Case, names: Iterable[str]) -> Iterator[str]:
     if forcing := _forcing(case, names):
         variable, library = forcing["variable"], forcing["library"]
         yield (
-            f"Run `unset {variable}`, or remove it where it is set: {variable}={_shown(case, forcing)} "
+            f"Run `unset {variable}`, or stop the script or program that sets it: {variable}={_shown(case, forcing)} "
             f"makes {library} use {titles} without asking the CPU."
         )
         return
@@ -59,7 +59,6 @@ def _owners(case: Case) -> list[Row]:
     clues = {
         "function": function,
         "file": os.path.basename(case.location.file or ""),
-        "language": (case.language or "").lower(),
     }
     return [row for column, clue in clues.items() for row in libraries if _matches(row[column], clue)][:1]
 

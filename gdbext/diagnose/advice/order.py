@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from gdbext.diagnose.advice.builds import baseline_package, rebuild
+from gdbext.diagnose.advice.builds import baseline_package, guard_the_call, rebuild
 from gdbext.diagnose.advice.libraries import override, switches
 from gdbext.diagnose.advice.machines import HOST_TYPE, other_cpus, under_qemu, virtual_cpu
 from gdbext.diagnose.case import Case, listed
@@ -19,6 +19,7 @@ def for_missing(case: Case, missing: frozenset[str]) -> Iterator[str]:
     yield from baseline_package(case, everything)
     yield from virtual_cpu(case, everything)
     yield from _unless_forced(case, everything)
+    yield from guard_the_call(case, missing)
     yield from other_cpus(case, everything)
 
 

@@ -41,7 +41,8 @@ _UBSAN_CHECKS = (
 _UBSAN_TRAP = re.compile(rb"\x67\x0f\xb9(?:\x00|\x40(.))", re.DOTALL)  # ud1 CHECK(%eax),%eax
 _EXPLICIT = re.compile(r"__builtin_trap|\bud[012]\b|\budf\b|\bunimp\b|\.inst\b|IMMEDIATE_CRASH|\bUNDEF\b")
 _CHECK_IN_SOURCE = re.compile(r"(CHECK|ASSERT|assert)\w*\s*\(")
-_FATAL_FUNCTION = re.compile(r"(?i)fatal|abort|panic|check_?fail")
+_FATAL_FUNCTION = re.compile(r"(?i)(fatal|fatal_?error|abort|panic|check_?fail(ed|ure)?)$")
+_FIRST_GCC_THAT_TRAPS = 13
 _READ_OUTPUT = "Read what the program printed just before it died, and the callers in gdb's `backtrace`."
 
 
@@ -107,13 +108,15 @@ def _swift(case: Case) -> _Emitter | None:
 
 def _named_check(case: Case) -> _Emitter | None:
     in_source = _CHECK_IN_SOURCE.search(case.location.source_text or "")
-    in_name = _FATAL_FUNCTION.search((case.location.function or "").partition("(")[0])
+    name = (case.location.function or "").partition("(")[0]
+    in_name = _FATAL_FUNCTION.search(name) and not case.location.source_text
     return _Emitter("a check or assertion appears to have failed", (_READ_OUTPUT,)) if in_source or in_name else None
 
 
 def _missing_return(case: Case) -> _Emitter | None:
     """A function with a result whose end is reached has no `ret` there. `__builtin_trap` compiles to the same."""
-    if case.language != "c++":
+    gcc = re.match(r"gcc (\d+)", (case.crash.build and case.crash.build.compiler) or "")
+    if case.language != "c++" or (gcc and int(gcc[1]) < _FIRST_GCC_THAT_TRAPS):
         return None
     sure = _at_closing_brace(case)
     return _Emitter(

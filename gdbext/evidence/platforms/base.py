@@ -31,6 +31,8 @@ class SignalFrame:
 class Platform:
     status_registers: Sequence[str] = ()
     """The registers, beside pc and sp, that the methods here read from a thread."""
+    saved_pc_operand: str | None = None
+    """A pattern for the operand by which a handler reaches the pc in its `ucontext_t`."""
 
     def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
         """The CPU that the process ran on."""

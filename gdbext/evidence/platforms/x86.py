@@ -50,6 +50,7 @@ class _X86(Platform):
     def __init__(self, name: str) -> None:
         self._name = name
         self._wide = name == "x86_64"
+        self.saved_pc_operand = r"0xa8[(\]]" if self._wide else r"0x4c[(\]]"
 
     def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
         # gcore makes up an XCR0 from the registers that gdb knows, and through a stub those are the stub's choice.

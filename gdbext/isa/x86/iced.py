@@ -21,6 +21,7 @@ NAMES = {getattr(Register, name.upper()): name for name in REGISTERS}
 READS = {OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 WRITES = {OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE}
 NEAR_BRANCHES = {OpKind.NEAR_BRANCH16, OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64}
+WIDE_IMMEDIATES = {OpKind.IMMEDIATE32, OpKind.IMMEDIATE32TO64, OpKind.IMMEDIATE64}
 INFO = iced_x86.InstructionInfoFactory()
 
 
@@ -44,7 +45,7 @@ class IcedDecoder:
         target, slot = (None, None) if flow is Flow.NEXT or address is None else destination(found)
         return Instruction(
             address, data, text, mnemonic, kind, needs, alternatives, True, runs_as, remark,
-            reads, writes, flow, target, slot,
+            reads, writes, flow, target, slot, reference(found, mnemonic) if address is not None else None,
         )  # fmt: skip
 
     def census(self, data: bytes) -> Counter[Demand]:
@@ -73,6 +74,14 @@ def destination(found: Any) -> tuple[int | None, int | None]:
     if is_fixed and (found.is_ip_rel_memory_operand or not found.memory_base):
         return None, found.memory_displacement
     return None, None
+
+
+def reference(found: Any, mnemonic: str) -> int | None:
+    if mnemonic == "lea" and found.is_ip_rel_memory_operand:
+        return int(found.memory_displacement)
+    if mnemonic in ("mov", "push") and found.op_kind(found.op_count - 1) in WIDE_IMMEDIATES:
+        return int(found.immediate(found.op_count - 1))
+    return None
 
 
 def registers(found: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -1,0 +1,29 @@
+"""The names of the functions that a function calls."""
+
+from collections.abc import Iterator
+
+from gdbext.elf.relocations import imported_at
+from gdbext.evidence.program import Function, Program
+from gdbext.isa.instruction import Flow
+
+__all__ = ["named_calls"]
+
+
+def named_calls(program: Program, function: Function) -> Iterator[tuple[int, str]]:
+    """Where the function calls a named one, directly or through the linkage table."""
+    extent = function.extent
+    image = program.image_at(extent.start)
+    slots: dict[int, int] = {}
+    for call in function.instructions:
+        leaves = call.flow is Flow.JUMP and not extent.start <= (call.target or 0) < extent.end
+        if call.address is None or not (call.flow is Flow.CALL or leaves):
+            continue
+        if slot := call.slot or (call.target and program.stub_slot(call.target)):
+            slots[call.address] = slot
+        elif call.target and (callee := program.extent_at(call.target)) and callee.name and callee.start == call.target:
+            yield call.address, callee.name
+        elif call.target and (stub := program.target.debugger.symbol(call.target)) and stub[1] == call.target:
+            yield call.address, stub[0].partition("@")[0]
+    if image and image.elf:
+        names = imported_at(image.elf, {slot - image.bias for slot in slots.values()})
+        yield from ((at, names[slot - image.bias]) for at, slot in slots.items() if slot - image.bias in names)
