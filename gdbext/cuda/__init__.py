@@ -1,0 +1,1 @@
+"""CUDA's errors, fat binaries and GPU core dumps."""

@@ -1,0 +1,86 @@
+"""The error codes of the CUDA driver and runtime, which have shared one numbering since CUDA 10.1."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gdbext.cpu.table import read_table
+
+__all__ = ["CudaError", "Message", "all_errors", "error_for", "error_named", "error_numbered", "messages"]
+
+
+@dataclass(frozen=True)
+class CudaError:
+    code: int
+    name: str
+    """The driver's name where there is one, else the runtime's."""
+    runtime_name: str | None
+    driver_name: str | None
+    sticky: bool
+    """Every later call repeats it, so the call that reports it is seldom the cause."""
+    about: str
+    """One clause."""
+    kind: str
+    """Errors of one kind get the same advice."""
+
+
+@dataclass(frozen=True)
+class Message:
+    """NVIDIA's words for an error."""
+
+    text: str
+    error: CudaError
+    distinctive: bool
+    """Nothing but CUDA prints these words."""
+
+
+def all_errors() -> tuple[CudaError, ...]:
+    return tuple(_by_code().values())
+
+
+def error_for(code: int) -> CudaError:
+    known = _by_code().get(code)
+    return known or CudaError(code, "unknown", None, None, False, "gdbext does not know this code", "other")
+
+
+def error_named(name: str) -> CudaError | None:
+    return _by_name().get(name)
+
+
+def error_numbered(number: int) -> CudaError:
+    """For a number in a log, which may come from a runtime older than 10.1."""
+    return error_for(next((int(row["code"]) for row in _rows() if row["old"] == str(number)), number))
+
+
+@cache
+def messages() -> tuple[Message, ...]:
+    return tuple(Message(row["message"], error_for(int(row["code"])), bool(row["alone"])) for row in _rows())
+
+
+@cache
+def _rows() -> list[dict[str, str]]:
+    return read_table(Path(__file__).with_name("errors.tsv"))
+
+
+@cache
+def _by_code() -> Mapping[int, CudaError]:
+    return {error.code: error for error in map(_error, _rows())}
+
+
+@cache
+def _by_name() -> Mapping[str, CudaError]:
+    return {name: error for error in all_errors() for name in (error.driver_name, error.runtime_name) if name}
+
+
+def _error(row: Mapping[str, str]) -> CudaError:
+    driver, runtime = row["driver_name"], row["runtime_name"]
+    return CudaError(
+        int(row["code"]),
+        driver or runtime,
+        runtime or None,
+        driver or None,
+        bool(row["sticky"]),
+        row["about"],
+        row["kind"],
+    )
