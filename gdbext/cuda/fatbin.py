@@ -1,0 +1,128 @@
+"""Which SASS and PTX a file holds. Only headers are read, so nothing is unpacked and a file's size does not matter.
+
+NVIDIA documents no more than the container's magic (fatbinary_section.h); the tests hold the rest against cuobjdump.
+"""
+
+import struct
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from gdbext.cuda.targets import Fit, GpuCode, Target, fit
+from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import ET_CORE, MAGIC, read_header
+from gdbext.elf.mapped import Data, map_file
+
+__all__ = ["FatBinary", "cubin_target", "fat_binaries", "fat_binaries_at"]
+
+_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_MAGIC = struct.pack("<IH", 0xBA55ED50, 1)  # and the version
+_CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, minor and major version, sm, flags
+_PTX, _CUBIN = 1, 2  # other kinds, such as LTO's intermediate code, are for the linker
+_ARCH_SPECIFIC, _FAMILY_SPECIFIC = 1 << 20, 1 << 21
+_MAX_HEADERS = 1 << 20
+
+_CUBIN_IDENT = struct.Struct("<8xB9xH")  # EI_ABIVERSION, e_machine
+_EM_CUDA = 190
+_ABI_7_ARCH_SPECIFIC, _ABI_8_ARCH_SPECIFIC = 0x800, 0x8  # in e_flags
+_COMPAT_ATTRIBUTE = struct.Struct("<BBH")  # format, attribute, the value or its size
+_SIZED_FORMAT, _ARCH_SPECIFIC_ATTRIBUTE, _MAX_COMPAT_BYTES = 4, 9, 4096
+
+_ARCHIVE_MAGIC = b"!<arch>\n"
+_MEMBER = struct.Struct("48x10s2x")  # <ar.h>: the size, in decimal
+
+
+@dataclass(frozen=True)
+class FatBinary:
+    """The code of one source file, for each GPU that it was built for."""
+
+    images: tuple[GpuCode, ...]
+    complete: bool = True
+    """False where damage may hide more images."""
+
+    def fit(self, gpu: Target, driver: str | None = None) -> Fit:
+        found = fit(self.images, gpu, driver)
+        return Fit.UNKNOWN if found.fails and not self.complete else found
+
+
+def fat_binaries(elf: ElfFile) -> list[FatBinary]:
+    """Those of a program, library or object file. A cubin counts as one with a single image."""
+    if target := cubin_target(elf):
+        return [FatBinary((GpuCode(target),))]
+    sections = filter(None, map(elf.section, _SECTIONS))
+    return [found for s in sections for found in _containers(elf.data, s.offset, s.offset + s.size)]
+
+
+def fat_binaries_at(path: str) -> list[FatBinary]:
+    """Also those of a static archive or a bare fat binary. Any other file has none."""
+    data = map_file(path)
+    if data[: len(_MAGIC)] == _MAGIC:
+        return list(_containers(data, 0, len(data)))
+    parts = islice(_members(data), _MAX_HEADERS) if data[: len(_ARCHIVE_MAGIC)] == _ARCHIVE_MAGIC else [data]
+    return [found for part in parts if _is_elf(part) for found in fat_binaries(ElfFile(path, part))]
+
+
+def cubin_target(elf: ElfFile) -> Target | None:
+    """None for any other ELF file. A cubin does not record the `f` suffix, which changes nothing for SASS."""
+    abi, machine = _CUBIN_IDENT.unpack_from(elf.data)
+    if machine != _EM_CUDA or elf.header.type == ET_CORE:
+        return None
+    flags = elf.header.flags
+    if abi < 8:
+        return Target(flags & 0xFF, "a" if flags & _ABI_7_ARCH_SPECIFIC else "")
+    return Target(flags >> 8 & 0xFF, "a" if flags & _ABI_8_ARCH_SPECIFIC or _marked_arch_specific(elf) else "")
+
+
+def _marked_arch_specific(elf: ElfFile) -> bool:
+    """From CUDA 13 the mark is an attribute, no longer a flag."""
+    section = elf.section(".nv.compat")
+    data = elf.read_at(section.offset, min(section.size, _MAX_COMPAT_BYTES)) if section else b""
+    at = 0
+    while at + _COMPAT_ATTRIBUTE.size <= len(data):
+        form, attribute, value = _COMPAT_ATTRIBUTE.unpack_from(data, at)
+        if attribute == _ARCH_SPECIFIC_ATTRIBUTE:
+            return bool(value)
+        at += _COMPAT_ATTRIBUTE.size + (value if form == _SIZED_FORMAT else 0)
+    return False
+
+
+def _containers(data: Data, at: int, end: int) -> Iterator[FatBinary]:
+    """The linker puts them one after another, with padding between."""
+    end, budget = min(end, len(data)), _MAX_HEADERS
+    while at < end and budget > 0:
+        at = data.find(_MAGIC, at, end)
+        if at < 0 or at + _CONTAINER.size > end:
+            return
+        header_size, size = _CONTAINER.unpack_from(data, at)
+        start = at + max(header_size, _CONTAINER.size)
+        entries = list(islice(_entries(data, start, min(start + size, end)), budget))
+        at = entries[-1][1] if entries else start
+        budget -= len(entries) + 1
+        yield FatBinary(tuple(image for image, _ in entries if image), complete=at == start + size)
+
+
+def _entries(data: Data, at: int, end: int) -> Iterator[tuple[GpuCode | None, int]]:
+    """Each image, and where it ends."""
+    while at + _ENTRY.size <= end:
+        kind, header_size, payload_size, minor, major, sm, flags = _ENTRY.unpack_from(data, at)
+        at += header_size + payload_size
+        if header_size < _ENTRY.size or at > end or sm > 999:
+            return
+        target = Target(sm, "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else "")
+        yield GpuCode(target, (major, minor) if kind == _PTX else None) if kind in (_PTX, _CUBIN) else None, at
+
+
+def _members(archive: Data) -> Iterator[bytes]:
+    at = len(_ARCHIVE_MAGIC)
+    while at + _MEMBER.size <= len(archive):
+        digits = _MEMBER.unpack_from(archive, at)[0].strip()
+        if not digits.isdigit():
+            return
+        at, size = at + _MEMBER.size, int(digits)
+        yield archive[at : at + size]
+        at += size + size % 2
+
+
+def _is_elf(data: Data) -> bool:
+    return data[: len(MAGIC)] == MAGIC and read_header(lambda at, size: data[at : at + size]) is not None

@@ -1,0 +1,188 @@
+"""For an error about the GPU code itself: what the loaded files hold, and whether the GPU and driver can run it."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from gdbext.cuda import releases
+from gdbext.cuda.failure import CudaFailure
+from gdbext.cuda.fatbin import FatBinary, fat_binaries
+from gdbext.cuda.targets import Fit, GpuCode, Target, fit, gencode, target_named, torch_arch_list
+from gdbext.diagnose.case import Case, listed
+
+__all__ = ["image_findings"]
+
+_MAX_FILES = 4
+_INVALID_IMAGE, _INVALID_PTX, _NO_PTX_COMPILER, _PTX_TOO_NEW, _JIT_DISABLED = 200, 218, 221, 222, 223
+_STEPS = {
+    _INVALID_IMAGE: "Check that the module is a whole cubin, fat binary or PTX file, from a toolkit no newer than the "
+    "driver's CUDA version in `nvidia-smi`.",
+    _INVALID_PTX: "Run `ptxas -arch={gpu}` on the PTX, or load it with `CU_JIT_ERROR_LOG_BUFFER`, to see the compiler's "
+    "complaint. `cuobjdump -xptx all FILE` extracts it.",
+    _NO_PTX_COMPILER: "Install the driver's `libnvidia-ptxjitcompiler.so.1`, or make it visible in the container.",
+    _JIT_DISABLED: "Unset `CUDA_DISABLE_PTX_JIT` and `CUDA_DISABLE_JIT`.",
+}
+_REASONS = {
+    Fit.GPU_TOO_NEW: "the GPU is too new for it",
+    Fit.GPU_TOO_OLD: "the GPU is too old for it",
+    Fit.GPU_LEFT_OUT: "the build leaves this GPU out",
+    Fit.DRIVER_TOO_OLD: "its PTX is too new for the driver",
+    Fit.PTX_IF_DRIVER: "the driver must compile its PTX",
+    Fit.PTX: "the driver must compile its PTX",
+}
+# The driver's own kernels are never the program's problem.
+_DRIVER_FILE = re.compile(r"libcuda\.so|libcudadebugger\.|libnvidia-")
+_PYTORCH = re.compile(r"/torch/|libtorch|libc10")
+_WARNED_OF = "PyTorch"
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    binaries: tuple[FatBinary, ...]
+    suspects: tuple[FatBinary, ...] = ()
+    """Those that can cause the error."""
+    why: Fit | None = None
+
+    @property
+    def wholly(self) -> bool:
+        """A library may keep a fat binary for each GPU and choose among them, so a part proves less."""
+        return len(self.suspects) == len(self.binaries)
+
+
+def image_findings(case: Case) -> tuple[dict[str, str], list[str]]:
+    """Rows of evidence, and advice with the best first."""
+    failure = case.crash.cuda
+    assert failure is not None and failure.error is not None
+    gpu = target_named(failure.gpu or "")
+    files = [_judged(name, binaries, gpu, failure) for name, binaries in _holders(case, failure)]
+    caller = os.path.basename(case.crash.caller.file or "") if case.crash.caller else None
+    files.sort(key=lambda file: (not file.suspects, file.name != caller, not file.wholly))
+    suspects = [file for file in files if file.suspects]
+    return _rows(files, suspects, gpu, failure), list(_steps(case, files, suspects, gpu, failure))
+
+
+def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatBinary, ...]]]:
+    for elf in {elf.path: elf for elf in case.crash.local_files}.values():
+        name = os.path.basename(elf.path)
+        if not _DRIVER_FILE.match(name):
+            if binaries := tuple(found for found in fat_binaries(elf) if found.images):
+                yield name, binaries
+    named = ((target_named(name), name.startswith("compute_")) for name in failure.built_for)
+    if images := tuple(GpuCode(target, (0, 0) if is_ptx else None) for target, is_ptx in named if target):
+        yield _WARNED_OF, (FatBinary(images),)
+
+
+def _judged(name: str, binaries: tuple[FatBinary, ...], gpu: Target | None, failure: CudaFailure) -> _File:
+    if gpu is None:
+        return _File(name, binaries)
+    if failure.error and failure.error.kind != "ptx":
+        blamed = {Fit.GPU_TOO_NEW, Fit.GPU_TOO_OLD, Fit.GPU_LEFT_OUT, Fit.DRIVER_TOO_OLD}
+    elif _ptx_was_too_new(failure):
+        blamed = {Fit.DRIVER_TOO_OLD, Fit.PTX_IF_DRIVER}
+    else:
+        blamed = {Fit.DRIVER_TOO_OLD, Fit.PTX_IF_DRIVER, Fit.PTX}
+    # PyTorch's warning does not give the version of its PTX, so the driver cannot be held against it.
+    driver = None if name == _WARNED_OF else failure.driver
+    suspects = tuple(binary for binary in binaries if binary.fit(gpu, driver) in blamed)
+    return _File(name, binaries, suspects, fit(_images(suspects), gpu, driver) if suspects else None)
+
+
+def _images(binaries: Iterable[FatBinary]) -> set[GpuCode]:
+    return {image for binary in binaries for image in binary.images}
+
+
+def _rows(files: list[_File], suspects: list[_File], gpu: Target | None, failure: CudaFailure) -> dict[str, str]:
+    shown = (suspects or files)[:_MAX_FILES]
+    rows = {f"gpu code {n}" if len(shown) > 1 else "gpu code": _described(f, gpu) for n, f in enumerate(shown, 1)}
+    more_suspects = len(suspects[_MAX_FILES:])
+    others = len(files) - len(shown) - more_suspects
+    counts = [f"{more_suspects} more like these"] * bool(more_suspects)
+    counts += [f"{others} more with GPU code{', which cannot cause this error' if gpu else ''}"] * bool(others)
+    if counts:
+        rows["other files"] = "; ".join(counts)
+    release = releases.release_of(failure.driver)
+    if release and (_ptx_was_too_new(failure) or any(file.why is Fit.DRIVER_TOO_OLD for file in suspects)):
+        rows["driver"] = f"{failure.driver} is for CUDA {release.cuda}, and PTX up to {releases.dotted(release.ptx)}"
+    return rows
+
+
+def _ptx_was_too_new(failure: CudaFailure) -> bool:
+    return failure.error is not None and failure.error.code == _PTX_TOO_NEW
+
+
+def _described(file: _File, gpu: Target | None) -> str:
+    held = _contents(_images(file.suspects or file.binaries))
+    if file.why is None:
+        return f"{file.name} has {held}"
+    part = "" if file.wholly else f", in {len(file.suspects)} of its {len(file.binaries)} fat binaries,"
+    return f"{file.name} has{part} {held}. For {gpu}, {_REASONS[file.why]}."
+
+
+def _contents(images: set[GpuCode]) -> str:
+    sass = sorted({image.target for image in images if image.ptx is None})
+    ptx = sorted({image.target for image in images if image.ptx})
+    newest = _newest_ptx(images)
+    version = f" {releases.dotted(newest)}" if newest else ""
+    first = f"SASS for {' '.join(map(str, sass))}" if sass else "no SASS"
+    return f"{first} and {f'PTX{version} for ' + ' '.join(map(str, ptx)) if ptx else 'no PTX'}"
+
+
+def _newest_ptx(images: Iterable[GpuCode]) -> releases.Version | None:
+    return max((image.ptx for image in images if image.ptx and any(image.ptx)), default=None)
+
+
+def _steps(
+    case: Case, files: list[_File], suspects: list[_File], gpu: Target | None, failure: CudaFailure
+) -> Iterator[str]:
+    assert failure.error is not None
+    if step := _STEPS.get(failure.error.code):
+        yield step.format(gpu=gpu or "sm_NN")
+    if _ptx_was_too_new(failure) or (suspects and suspects[0].why is Fit.DRIVER_TOO_OLD):
+        yield _newer_driver(suspects, gpu, failure.driver)
+    if gpu is None:
+        purpose = "To see which file is at fault" if files else "To get the flags for your GPU"
+        yield f"{purpose}, add `--gpu sm_NN`; `nvidia-smi --query-gpu=compute_cap --format=csv` shows 8.6 for sm_86."
+    elif files and not suspects:
+        yield (
+            f"None of the files that could be read explains this error on {gpu}. Check that the program ran on that GPU, "
+            "then look at code that it loads or compiles at run time (Triton, NVRTC, a .cubin or .ptx file)."
+        )
+    if not files:
+        yield "`cuobjdump -lelf -lptx FILE` lists the GPUs that a program or library was built for."
+    if suspects or not files or gpu is None:
+        yield from _rebuild(case, suspects, gpu)
+
+
+def _newer_driver(suspects: list[_File], gpu: Target | None, driver: str | None) -> str:
+    held = _images(binary for file in suspects for binary in file.suspects)
+    ptx = _newest_ptx(image for image in held if gpu and image.suits(gpu))
+    needed, present = ptx and releases.first_for_ptx(ptx), releases.release_of(driver)
+    upgrade = f"driver {needed.driver} (CUDA {needed.cuda}) or later" if needed else "a newer driver"
+    older = f"CUDA {present.cuda} or older" if present else "no newer a CUDA than `nvidia-smi` shows"
+    return f"Install {upgrade}, or use a build made with {older}."
+
+
+def _rebuild(case: Case, suspects: list[_File], gpu: Target | None) -> Iterator[str]:
+    in_torch = any(_PYTORCH.search(path) for path in case.crash.libraries)
+    names = list(dict.fromkeys(file.name for file in suspects if file.wholly or file is suspects[0]))
+    what = listed(names[:_MAX_FILES], "or") or "the code"
+    if gpu is None:
+        flags = "`TORCH_CUDA_ARCH_LIST=N.N`" if in_torch else "`-gencode arch=compute_NN,code=sm_NN`"
+        yield f"Install a build that has SASS for your GPU, or rebuild with {flags}."
+        return
+    if _WARNED_OF in names or any(name.startswith("libtorch") for name in names):
+        check = "`torch.cuda.get_arch_list()` shows what one has"
+        yield f"Install a PyTorch build that covers {gpu}{_toolkits(gpu)}; {check}."
+        yield f"Or build it from source with `{torch_arch_list(gpu)}`."
+        return
+    variable = f" (for a PyTorch extension, `{torch_arch_list(gpu)}`)" if in_torch or not suspects else ""
+    yield f"Rebuild {what} with `{gencode(gpu)}`{variable}, or install a build for {gpu}{_toolkits(gpu)}."
+
+
+def _toolkits(gpu: Target) -> str:
+    if gone := releases.first_without(gpu.sm):
+        return f", which takes a CUDA older than {gone.cuda}"
+    first = releases.first_for_gpu(gpu.sm)
+    return f", which takes CUDA {first.cuda} or later" if first else ""
