@@ -44,6 +44,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     relay.start()
     command.start()
     status = command.wait()
+    watcher.command_ended()
     relay.join()
     return status
 

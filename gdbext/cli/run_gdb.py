@@ -2,21 +2,37 @@
 
 import json
 import os
+import queue
 import resource
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from gdbext.cli.debugger import LOAD_PY, Debugger
+from gdbext.cli.run_release import release
 from gdbext.errors import SetupError
 
 __all__ = ["Watcher"]
 
 # An older gdb complains of those that it lacks, and goes on.
-_EARLY_SETTINGS = ("maint set backtrace-on-fatal-signal off", "set auto-load off", "set debuginfod enabled off")
+_EARLY_SETTINGS = (
+    "set confirm off",
+    "set height 0",
+    "set width 0",
+    "maint set backtrace-on-fatal-signal off",
+    "set auto-load off",
+    "set debuginfod enabled off",
+)
 _MEANT_FOR_THE_COMMAND = ("PYTHONPATH", "PYTHONHOME", "LD_PRELOAD", "DEBUGINFOD_URLS")
+_QUIT_UNLESS_WATCHING = "if $_isvoid($gdbext_watching)\nquit\nend"
+# Patience is counted in polls, which stand still while Ctrl-Z holds the launcher.
+_POLL_SECONDS = 0.5
+_PATIENCE, _PATIENCE_FOR_A_REPORT = 20, 1200
+_EXIT_SECONDS = 3
 
 
 class Watcher:
@@ -24,15 +40,19 @@ class Watcher:
         """Returns once gdb has attached. `report` holds the fields that `run_report` finds in its handshake."""
         ours, theirs = os.pipe()
         self._messages = os.fdopen(ours)
+        self._held = {pid}
+        self._inbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
+        self._polled = False
         request = {"pid": pid, "pipe": theirs, "report": dict(report)}
-        start = f"python from _gdbext_ingdb.supervisor import supervise; supervise({request!a})"
+        start = f"python from _gdbext_ingdb.supervisor import supervise; watch = supervise({request!a})"
         early = [word for line in (*_EARLY_SETTINGS, f"source {LOAD_PY}") for word in ("-iex", line)]
         environment = {name: value for name, value in os.environ.items() if name not in _MEANT_FOR_THE_COMMAND}
         chatter = sys.stderr if os.environ.get("GDBEXT_DEBUG") else subprocess.DEVNULL
         try:
             self._process = subprocess.Popen(
-                [debugger.path, "-nx", "-batch", *early, "-ex", start],
-                stdin=subprocess.DEVNULL,
+                [debugger.path, "-nx", "-q", *early, "-ex", start],
+                stdin=subprocess.PIPE,
+                bufsize=0,
                 stdout=chatter,
                 stderr=chatter,
                 pass_fds=[theirs],
@@ -44,11 +64,13 @@ class Watcher:
             raise SetupError(f"cannot run {debugger.path}: {error.strerror}", "Name another with --gdb.") from None
         finally:
             os.close(theirs)
+        self._send(_QUIT_UNLESS_WATCHING)
         self._check_attached(debugger)
 
     def _check_attached(self, debugger: Debugger) -> None:
         first = json.loads(self._messages.readline() or "{}")
         if "attached" in first:
+            self._polled = first["polled"]
             return
         self._process.wait()
         if "refused" in first:
@@ -60,16 +82,63 @@ class Watcher:
         debugger.python_version()
         raise SetupError(f"gdbext does not work in {debugger.path}", "Check it with `gdbext doctor`.")
 
+    def command_ended(self) -> None:
+        self._inbox.put({"ended": True})
+
     def messages(self) -> Iterator[dict[str, Any]]:
-        """Each `report` and `notice`, until gdb has let go of every process."""
-        for line in self._messages:
-            message = json.loads(line)
-            if "finished" in message:
+        """Each `report` and `notice`, until gdb has ended. However that comes about, every process then runs freely."""
+        threading.Thread(target=self._read, daemon=True).start()
+        finished = False
+        for message in self._while_gdb_works():
+            if "holds" in message:
+                self._held.add(message["holds"])
+            elif "gone" in message:
+                self._held.discard(message["gone"])
+            elif "finished" in message:
+                finished = True
                 break
-            yield message
-        else:
+            elif "report" in message or "notice" in message:
+                yield message
+        self._end_gdb(_EXIT_SECONDS if finished else 0)
+        if not finished:
             yield {"notice": "gdb failed, and no longer watches the command. GDBEXT_DEBUG=1 shows why."}
-        self._process.wait()
+
+    def _read(self) -> None:
+        for line in self._messages:
+            if line.endswith("\n"):  # else gdb died while it wrote
+                self._inbox.put(json.loads(line))
+        self._inbox.put({})
+
+    def _while_gdb_works(self) -> Iterator[dict[str, Any]]:
+        silent_polls, busy, ended = 0, False, False
+        while silent_polls < (_PATIENCE_FOR_A_REPORT if busy else _PATIENCE):
+            try:
+                message = self._inbox.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                if self._polled and not silent_polls:
+                    self._send("python watch.poll()")
+                silent_polls += self._polled or ended
+                continue
+            if not message:
+                return
+            if "ended" in message:
+                ended = True
+                self._send("python watch.finish()")
+            else:
+                silent_polls, busy = 0, message.get("busy", busy)
+                yield message
+
+    def _end_gdb(self, seconds: float) -> None:
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        self._process.kill()
+        if self._process.wait():
+            release(self._held)
+
+    def _send(self, command: str) -> None:
+        assert self._process.stdin is not None
+        with suppress(BrokenPipeError):
+            self._process.stdin.write(f"{command}\n".encode())
 
 
 def _prepare_for_gdb() -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import List
 
-__all__ = ["blocks", "is_suspended", "survives", "system_call"]
+__all__ = ["ancestors", "blocks", "has_ended", "is_suspended", "survives", "system_call"]
 
 
 def survives(thread_id: int, number: int) -> bool:
@@ -17,6 +17,15 @@ def blocks(thread_id: int, number: int) -> bool:
 
 def is_suspended(thread_id: int) -> bool:
     return "\nState:\tT" in _read(thread_id, "status")
+
+
+def has_ended(thread_id: int) -> bool:
+    return not re.search(r"^State:\t[^ZX]", _read(thread_id, "status"), re.MULTILINE)
+
+
+def ancestors(pid: int) -> List[int]:
+    parent = re.search(r"^PPid:\s*([1-9]\d*)", _read(pid, "status"), re.MULTILINE)
+    return [int(parent.group(1)), *ancestors(int(parent.group(1)))] if parent else []
 
 
 def system_call(thread_id: int) -> List[int]:

@@ -1,6 +1,10 @@
 """gdb's half of `gdbext run`: attaches to the command, passes every signal on, and has a fatal fault explained.
 
-It tells the launcher, `cli/run_gdb.py`, in JSON lines: first `attached` or `refused`, then any `report` or `notice`.
+It tells the launcher, `cli/run_gdb.py`, in JSON lines: first `attached` or `refused`, then any `report` or `notice`,
+the processes that it `holds` and that are `gone`, when it is `busy` with a report, and last that it has `finished`.
+
+A dying process makes any command fail, and a thread of it may never be resumed. So from gdb 13 the work is done in
+gdb's own event loop, which outlasts errors, and the launcher calls `poll` and `finish` through gdb's stdin.
 """
 
 import contextlib
@@ -40,12 +44,15 @@ _SETTINGS = (
     "handle {} stop print".format(" ".join(_SUSPENDING)),
 )
 _MAX_FRAMES = 128
+_MAX_FAILURES_IN_A_ROW = 20
 _POLL_SECONDS = 0.05
 
 
-def supervise(request: Dict[str, Any]) -> None:
+def supervise(request: Dict[str, Any]) -> "_Supervisor":
     os.set_inheritable(request["pipe"], False)
-    _Supervisor(request).run()
+    supervisor = _Supervisor(request)
+    supervisor.start()
+    return supervisor
 
 
 class _Supervisor:
@@ -54,10 +61,12 @@ class _Supervisor:
         self._handlers = HandlerWatch()
         self._took_sigill: Set[int] = set()
         self._explained: Set[int] = set()
+        self._wrappers: Set[int] = set()
+        self._pids: Dict[int, int] = {}  # by the number of the inferior
         self._stops: List[Tuple[gdb.InferiorThread, Optional[str]]] = []
         self._fork_catchpoints: List[int] = []
 
-    def run(self) -> None:
+    def start(self) -> None:
         try:
             for setting in _SETTINGS:
                 gdb.execute(setting)
@@ -66,17 +75,40 @@ class _Supervisor:
         except gdb.error as error:
             self._tell(refused=str(error))
             return
-        self._tell(attached=True)
+        self._tell(attached=True, polled=_FOLLOWS_CHILDREN)
         gdb.events.stop.connect(self._on_stop)
-        while any(inferior.pid == self._request["pid"] for inferior in gdb.inferiors()):
-            self._run_until_stop()
-            while self._stops:
-                thread, name = self._stops.pop(0)
-                with contextlib.suppress(RuntimeError):  # another thread may end the process at any time
-                    thread.switch()
-                    self._at_stop(thread, name)
-        # On its way out gdb detaches from the processes that are left.
+        if _FOLLOWS_CHILDREN:
+            gdb.events.new_thread.connect(self._on_new_thread)
+            gdb.events.exited.connect(self._on_exit)
+            gdb.execute("continue &")
+            gdb.execute("set $gdbext_watching = 1")
+        else:
+            self._run_to_the_end()
+
+    def poll(self) -> None:
+        """Shows that gdb still works. A thread stays stopped, with no event, if gdb fails while it handles one."""
+        self._tell(busy=False)
+        self._handle_stops()
+        for inferior in gdb.inferiors():
+            for thread in inferior.threads():
+                _resume(thread)
+
+    def finish(self) -> None:
+        self._handle_stops()
         self._tell(finished=True)
+        gdb.execute("quit")  # it detaches from the processes that are left
+
+    def _run_to_the_end(self) -> None:
+        failures = 0
+        while gdb.selected_inferior().pid and failures < _MAX_FAILURES_IN_A_ROW:
+            try:
+                gdb.execute("continue")
+                failures = 0
+            except gdb.error:
+                failures += 1
+            self._handle_stops()
+        if not gdb.selected_inferior().pid or procfs.has_ended(self._request["pid"]):
+            self.finish()
 
     def _follow_children(self) -> None:
         if _FOLLOWS_CHILDREN:
@@ -91,19 +123,37 @@ class _Supervisor:
         thread = getattr(event, "inferior_thread", None) if _FOLLOWS_CHILDREN else gdb.selected_thread()
         if thread is not None:
             self._stops.append((thread, getattr(event, "stop_signal", None)))
+            if _FOLLOWS_CHILDREN:
+                gdb.post_event(self._handle_stops)
 
-    def _run_until_stop(self) -> None:
-        """The end of any process is a stop too. `continue` needs a live one to be selected."""
-        if gdb.selected_inferior().pid != self._request["pid"]:
-            command = next(inferior for inferior in gdb.inferiors() if inferior.pid == self._request["pid"])
-            with contextlib.suppress(gdb.error):  # it selects, then may fail to show a frame
-                gdb.execute(f"inferior {command.num}")
-        gdb.execute("continue -a" if _FOLLOWS_CHILDREN else "continue")
+    def _on_new_thread(self, event: "gdb.NewThreadEvent") -> None:
+        thread = event.inferior_thread
+        if self._pids.get(thread.inferior.num) != thread.ptid[0]:
+            self._pids[thread.inferior.num] = thread.ptid[0]
+            self._tell(holds=thread.ptid[0])
+
+    def _on_exit(self, event: "gdb.ExitedEvent") -> None:
+        pid = self._pids.pop(event.inferior.num, None)
+        if pid is not None:
+            self._tell(gone=pid)
+            for pids in (self._took_sigill, self._explained, self._wrappers):
+                pids.discard(pid)
+
+    def _handle_stops(self) -> None:
+        while self._stops:
+            thread, name = self._stops.pop(0)
+            with contextlib.suppress(RuntimeError):  # another thread may end the process at any time
+                thread.switch()
+                self._at_stop(thread, name)
+            if _FOLLOWS_CHILDREN:
+                _resume(thread)
 
     def _at_stop(self, thread: gdb.InferiorThread, name: Optional[str]) -> None:
         pid, thread_id, _ = thread.ptid
         if self._handlers.is_failing(pid):
             self._explain(pid)
+        elif name == "SIGILL" and self._passes_on_a_childs_signal(pid):
+            return
         elif name == "SIGILL" and procfs.survives(thread_id, signal.SIGILL):
             self._took_sigill.add(pid)
             self._handlers.start(pid, thread_id)
@@ -116,6 +166,13 @@ class _Supervisor:
             gdb.execute("queue-signal 0")
         elif name is None:
             self._after_catchpoint()
+
+    def _passes_on_a_childs_signal(self, pid: int) -> bool:
+        """As `timeout` does, so that its own parent sees how the child ended."""
+        if pid not in self._wrappers or pid in self._took_sigill:
+            return False
+        info = gdb.parse_and_eval("$_siginfo")
+        return int(info["si_code"]) <= 0 and int(info["_sifields"]["_kill"]["si_pid"]) == pid
 
     def _abort_may_be_a_fault(self, pid: int) -> bool:
         """Which aborts are worth the engine's time. It stays silent about one in which it finds no fault."""
@@ -136,6 +193,18 @@ class _Supervisor:
     def _explain(self, pid: int) -> None:
         if pid in self._explained:
             return
+        self._tell(busy=True)
+        try:
+            self._report(pid)
+        finally:
+            self._tell(busy=False)
+            gdb.execute("set demangle-style none")
+            with contextlib.suppress(gdb.error):  # it takes effect, then fails to find the libraries again
+                gdb.execute(_IDLE_SYSROOT)
+        if pid in self._explained:
+            self._wrappers.update(procfs.ancestors(pid))
+
+    def _report(self, pid: int) -> None:
         gdb.execute("set sysroot /")
         with contextlib.suppress(gdb.error, OSError, UnicodeError):  # deleted, unreadable, or too new for this gdb
             gdb.execute('file "{}"'.format(re.sub(r'["\\]', r"\\\g<0>", os.readlink(f"/proc/{pid}/exe"))))
@@ -151,12 +220,17 @@ class _Supervisor:
             if report:
                 self._explained.add(pid)
                 self._tell(report=report)
-        gdb.execute("set demangle-style none")
-        gdb.execute(_IDLE_SYSROOT)
 
     def _tell(self, **message: object) -> None:
         with contextlib.suppress(BrokenPipeError), open(self._request["pipe"], "w", closefd=False) as pipe:
             pipe.write(json.dumps(message) + "\n")
+
+
+def _resume(thread: gdb.InferiorThread) -> None:
+    with contextlib.suppress(RuntimeError):  # its process is ending
+        if thread.is_stopped():
+            thread.switch()
+            gdb.execute("continue &")
 
 
 def _is_own_trap() -> bool:

@@ -148,6 +148,32 @@ def test_a_fault_in_a_child_of_a_script_is_explained_and_the_script_keeps_its_st
 
 
 @native
+@pytest.mark.parametrize("children", [0, 6])
+def test_each_process_whose_threads_fault_together_is_explained_once(build, children):
+    program = build.program("threads_fault_together.c", flags=["-pthread"])
+    result = gdbext("run", "--json", "--", program, str(children))
+    assert [report["missing"] for report in reports(result)] == [["avx512er"]] * (children or 1)
+    assert "gdbext:" not in result.stderr
+    assert (result.status, result.stdout) == ((0, "6 died of SIGILL\n") if children else (132, ""))
+
+
+@native
+def test_a_wrapper_that_passes_on_the_signal_of_its_child_adds_no_report(faulty):
+    result = gdbext("run", "--json", "--", "timeout", "60", "timeout", "60", faulty)
+    assert (result.status, [report["missing"] for report in reports(result)]) == (132, [["avx512er"]])
+
+
+@pytest.mark.parametrize("name", ["KILL", pytest.param("STOP", marks=pytest.mark.wide)])
+def test_the_command_goes_on_when_gdb_dies_or_hangs(name):
+    script = (
+        "gdb=$(sed -n 's/^TracerPid:.//p' /proc/$$/status); test $gdb -gt 1 || exit\n"
+        f"kill -{name} $gdb; /bin/echo went on; exit 9"
+    )
+    result = gdbext("run", "sh", "-c", script)
+    assert (result.status, result.stdout, result.stderr.count("gdb failed")) == (9, "went on\n", 1)
+
+
+@native
 def test_a_fault_below_faulthandler_says_that_the_library_was_loading(build):
     source = build.source('__attribute__((constructor)) void start(void) { __asm__("vexp2ps %zmm1, %zmm0"); }')
     library = shutil.copy(build.library(source), "lib c++ [1].so")
