@@ -61,18 +61,30 @@ def mentions_in(text: str) -> list[Mention]:
 
 
 def _hits(line: str) -> list[_Hit]:
-    """A name overrules a message (some errors share theirs), and both overrule a number."""
-    hits = list(_by_name(line))
-    for weaker in (_by_message(line), _by_number(line)):
-        starts = [hit.start for hit in hits]
-        hits += [hit for hit in weaker if not _any_near(starts, hit)]
-        hits.sort(key=lambda hit: hit.start)
-    return hits
+    """A name decides between errors that share a message. Words overrule a number, which may be from before 10.1."""
+    names = list(_by_name(line))
+    worded = names + [
+        hit for hit in _by_message(line) if all(_words(name) != _words(hit) for name in _near(names, hit))
+    ]
+    worded.sort(key=_start)
+    return sorted(worded + [hit for hit in _by_number(line) if not _near(worded, hit)], key=_start)
 
 
-def _any_near(starts: list[int], hit: _Hit) -> bool:
-    index = bisect_left(starts, hit.start - _REACH)
-    return index < len(starts) and starts[index] < hit.end + _REACH
+def _start(hit: _Hit) -> int:
+    return hit.start
+
+
+def _near(hits: list[_Hit], hit: _Hit) -> list[_Hit]:
+    return hits[bisect_left(hits, hit.start - _REACH, key=_start) : bisect_left(hits, hit.end + _REACH, key=_start)]
+
+
+def _words(hit: _Hit) -> str:
+    return _message_by_code().get(hit.error.code, "")
+
+
+@cache
+def _message_by_code() -> dict[int, str]:
+    return {message.error.code: message.text for message in messages()}
 
 
 def _by_name(line: str) -> Iterator[_Hit]:
@@ -113,8 +125,7 @@ def _message_index() -> tuple[re.Pattern[str], dict[str, Message]]:
 def _call(line: str, hit: _Hit) -> str | None:
     """The nearest one, leaving out those that are part of a message."""
     calls = _CALL.finditer(line, max(0, hit.start - _REACH), hit.end + _REACH)
-    quoted = next((message.text for message in messages() if message.error is hit.error), "")
-    named = [call for call in calls if call[0] not in quoted]
+    named = [call for call in calls if call[0] not in _words(hit)]
     return min(named, key=lambda call: abs(call.start() - hit.start))[0] if named else None
 
 

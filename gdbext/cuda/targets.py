@@ -13,6 +13,8 @@ __all__ = ["Fit", "GpuCode", "Target", "fit", "gencode", "parse_gpu", "target_na
 _NAME = re.compile(r"(?:sm_?|compute_)?(?P<major>[2-9]|[12][0-9])\.?(?P<minor>[0-9])(?P<suffix>[af]?)")
 # CUDA 13 gave sm_101 the name sm_110. It is a family of its own, though its old number lies within another's.
 _RENAMED = {101: 110}
+# The GPUs of Tegra and Jetson chips take only their own SASS, by nvlink.
+_INTEGRATED = frozenset({32, 53, 62, 72, 87, 88, 110})
 
 
 @dataclass(frozen=True, order=True)
@@ -41,6 +43,8 @@ class GpuCode:
             return built == actual
         if self.ptx and not self.target.suffix:
             return self.target.sm <= gpu.sm or built == actual
+        if _INTEGRATED & {built, actual}:
+            return built == actual
         return built // 10 == actual // 10 and built <= actual
 
 

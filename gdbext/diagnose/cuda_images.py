@@ -18,8 +18,8 @@ _INVALID_IMAGE, _INVALID_PTX, _NO_PTX_COMPILER, _PTX_TOO_NEW, _JIT_DISABLED = 20
 _STEPS = {
     _INVALID_IMAGE: "Check that the module is a whole cubin, fat binary or PTX file, from a toolkit no newer than the "
     "driver's CUDA version in `nvidia-smi`.",
-    _INVALID_PTX: "Run `ptxas -arch={gpu}` on the PTX, or load it with `CU_JIT_ERROR_LOG_BUFFER`, to see the compiler's "
-    "complaint. `cuobjdump -xptx all FILE` extracts it.",
+    _INVALID_PTX: "Run `ptxas -arch={gpu}` on the PTX, or load it with `CU_JIT_ERROR_LOG_BUFFER`, to see what is "
+    "wrong. `cuobjdump -xptx all FILE` extracts it.",
     _NO_PTX_COMPILER: "Install the driver's `libnvidia-ptxjitcompiler.so.1`, or make it visible in the container.",
     _JIT_DISABLED: "Unset `CUDA_DISABLE_PTX_JIT` and `CUDA_DISABLE_JIT`.",
 }
@@ -58,6 +58,8 @@ def image_findings(case: Case) -> tuple[dict[str, str], list[str]]:
     gpu = target_named(failure.gpu or "")
     files = [_judged(name, binaries, gpu, failure) for name, binaries in _holders(case, failure)]
     caller = os.path.basename(case.crash.caller.file or "") if case.crash.caller else None
+    if _ptx_was_too_new(failure):
+        files.sort(key=lambda file: _newest_ptx(_images(file.binaries)) or (0, 0), reverse=True)
     files.sort(key=lambda file: (not file.suspects, file.name != caller, not file.wholly))
     suspects = [file for file in files if file.suspects]
     return _rows(files, suspects, gpu, failure), list(_steps(case, files, suspects, gpu, failure))
@@ -66,9 +68,9 @@ def image_findings(case: Case) -> tuple[dict[str, str], list[str]]:
 def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatBinary, ...]]]:
     for elf in {elf.path: elf for elf in case.crash.local_files}.values():
         name = os.path.basename(elf.path)
-        if not _DRIVER_FILE.match(name):
-            if binaries := tuple(found for found in fat_binaries(elf) if found.images):
-                yield name, binaries
+        binaries = () if _DRIVER_FILE.match(name) else tuple(found for found in fat_binaries(elf) if found.images)
+        if binaries:
+            yield name, binaries
     named = ((target_named(name), name.startswith("compute_")) for name in failure.built_for)
     if images := tuple(GpuCode(target, (0, 0) if is_ptx else None) for target, is_ptx in named if target):
         yield _WARNED_OF, (FatBinary(images),)
@@ -99,7 +101,7 @@ def _rows(files: list[_File], suspects: list[_File], gpu: Target | None, failure
     more_suspects = len(suspects[_MAX_FILES:])
     others = len(files) - len(shown) - more_suspects
     counts = [f"{more_suspects} more like these"] * bool(more_suspects)
-    counts += [f"{others} more with GPU code{', which cannot cause this error' if gpu else ''}"] * bool(others)
+    counts += [f"{others} more with GPU code{', where nothing points to this error' if gpu else ''}"] * bool(others)
     if counts:
         rows["other files"] = "; ".join(counts)
     release = releases.release_of(failure.driver)
@@ -146,7 +148,7 @@ def _steps(
         yield f"{purpose}, add `--gpu sm_NN`; `nvidia-smi --query-gpu=compute_cap --format=csv` shows 8.6 for sm_86."
     elif files and not suspects:
         yield (
-            f"None of the files that could be read explains this error on {gpu}. Check that the program ran on that GPU, "
+            f"None of the files that could be read explains this error on {gpu}. Check that this was the GPU, "
             "then look at code that it loads or compiles at run time (Triton, NVRTC, a .cubin or .ptx file)."
         )
     if not files:

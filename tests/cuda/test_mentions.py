@@ -1,0 +1,72 @@
+import pytest
+
+from gdbext.cuda.errors import messages
+from gdbext.cuda.mentions import mentions_in
+
+
+def found(text):
+    return [(mention.error.code, mention.call) for mention in mentions_in(text)]
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "call"),
+    [
+        ("[CUDA][E] Returning 700 (CUDA_ERROR_ILLEGAL_ADDRESS) from cuModuleLoadDataEx", 700, "cuModuleLoadDataEx"),
+        ('CUDA error at a.cu:9 code=2(cudaErrorMemoryAllocation) "cudaMalloc(&p, n)"', 2, "cudaMalloc"),
+        ("cudaMemcpy failed: invalid argument", 1, "cudaMemcpy"),
+        ("cuMemcpyDtoH_v2 returned 716", 716, "cuMemcpyDtoH_v2"),
+        ("cuInit failed with error 100", 100, "cuInit"),
+        ("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB", 2, None),
+        ("GPUassert: misaligned address main.cu 31", 716, None),
+        ("Cuda failure 'invalid device ordinal'", 101, None),
+        ("An illegal instruction was encountered", 715, None),
+        ("CUDA error 222 at x.cu:4", 222, None),
+        ("cuda runtime error (77) at x.cu:4", 700, None),
+        ("cuda runtime error (8) : invalid device function at x.cu:4", 98, None),
+        ("cuda runtime error (4) : unspecified launch failure", 719, None),
+        ("CUDA_ERROR_INVALID_SOURCE: device kernel image is invalid", 300, None),
+        ("İİİİ CUDA error: out of memory", 2, None),
+        ("cudaGetDeviceCount() failed. Status: initialization error", 3, "cudaGetDeviceCount"),
+    ],
+)
+def test_an_error_is_found_by_name_message_or_number(text, code, call):
+    assert found(text) == [(code, call)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fatal: out of memory",
+        "runtime error: load of misaligned address 0x1 for type 'int'",
+        "/usr/local/cuda/include/x.h: file not found",
+        "CUDA available; open: invalid argument",
+        "CUDA error log: Operation not permitted",
+        "CUDA error 0: no error (CUDA_SUCCESS, cudaSuccess)",
+        "CUDA 12.4 error 1.5",
+        "barracuda error 700",
+        "if (status == cudaErrorNotReady)",
+        "Search for `cudaErrorAssert' in the manual",
+        "Compile with `TORCH_USE_CUDA_DSA` to enable device-side assertions.",
+    ],
+)
+def test_words_that_report_no_cuda_error_are_passed_over(text):
+    assert found(text) == []
+
+
+def test_every_message_is_found_after_a_cue():
+    by_text = {}
+    for message in messages():
+        by_text.setdefault(message.text, message.error.code)
+    for text, code in by_text.items():
+        assert found(f"CUDA error: {text}") == [(code, None)], text
+
+
+@pytest.mark.parametrize("separator", ["\n", " "])
+def test_errors_come_in_order_even_when_the_log_is_folded_into_one_line(separator):
+    lines = ["CUDA error: device-side assert triggered", "cuCtxDestroy: CUDA_ERROR_DEINITIALIZED"]
+    assert [code for code, _ in found(separator.join(lines))] == [710, 4]
+
+
+def test_a_huge_line_is_quoted_only_near_the_error():
+    (mention,) = mentions_in("x " * 100_000 + "CUDA error 700" + " y" * 100_000)
+    assert "CUDA error 700" in mention.line and len(mention.line) < 1000
