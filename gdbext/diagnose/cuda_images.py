@@ -33,6 +33,8 @@ _REASONS = {
 }
 # The driver's own kernels are never the program's problem.
 _DRIVER_FILE = re.compile(r"libcuda\.so|libcudadebugger\.|libnvidia-")
+# These keep fat binaries for single GPUs and choose among them, so on any GPU many do not fit.
+_NVIDIA_LIBRARY = re.compile(r"lib(?:cu(?:blas|dnn|fft|rand|solver|sparse|tensor)|nccl|npp|nvinfer|nvjpeg|nvshmem)")
 _PYTORCH = re.compile(r"/torch/|libtorch|libc10")
 _WARNED_OF = "PyTorch"
 
@@ -77,7 +79,7 @@ def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatB
 
 
 def _judged(name: str, binaries: tuple[FatBinary, ...], gpu: Target | None, failure: CudaFailure) -> _File:
-    if gpu is None:
+    if gpu is None or (_NVIDIA_LIBRARY.match(name) and fit(_images(binaries), gpu) is Fit.SASS):
         return _File(name, binaries)
     if failure.error and failure.error.kind != "ptx":
         blamed = {Fit.GPU_TOO_NEW, Fit.GPU_TOO_OLD, Fit.GPU_LEFT_OUT, Fit.DRIVER_TOO_OLD}
@@ -155,6 +157,11 @@ def _steps(
         yield "`cuobjdump -lelf -lptx FILE` lists the GPUs that a program or library was built for."
     if suspects or not files or gpu is None:
         yield from _rebuild(case, suspects, gpu)
+    if suspects and not any(file.wholly for file in suspects):
+        yield (
+            "Only a part of the code does not fit, and the program may never use that part. If so, look at code that "
+            "it loads or compiles at run time."
+        )
 
 
 def _newer_driver(suspects: list[_File], gpu: Target | None, driver: str | None) -> str:
@@ -178,6 +185,9 @@ def _rebuild(case: Case, suspects: list[_File], gpu: Target | None) -> Iterator[
         check = "`torch.cuda.get_arch_list()` shows what one has"
         yield f"Install a PyTorch build that covers {gpu}{_toolkits(gpu)}; {check}."
         yield f"Or build it from source with `{torch_arch_list(gpu)}`."
+        return
+    if names and _NVIDIA_LIBRARY.match(names[0]):
+        yield f"Install a release of {what} that covers {gpu}{_toolkits(gpu)}."
         return
     variable = f" (for a PyTorch extension, `{torch_arch_list(gpu)}`)" if in_torch or not suspects else ""
     yield f"Rebuild {what} with `{gencode(gpu)}`{variable}, or install a build for {gpu}{_toolkits(gpu)}."

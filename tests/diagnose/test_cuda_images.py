@@ -87,6 +87,19 @@ def test_many_files_stay_on_one_screen(folder, tmp_path):
     assert len(details) <= 6 and details["other files"].startswith("26 more")
 
 
+@with_nvidias_parts
+@pytest.mark.parametrize(("name", "suspected"), [("libmine.so", True), ("libcublasLt.so.12", False)])
+def test_a_part_that_does_not_fit_is_a_weak_suspect_and_none_in_nvidias_libraries(folder, name, suspected, tmp_path):
+    kit = cuda.toolkit()
+    for sm in (80, 90):
+        flags = ["-c", "-Xcompiler=-fPIC", f"-Duse=use{sm}", f"-gencode=arch=compute_{sm},code=sm_{sm}"]
+        process.run(kit.tool("nvcc"), *flags, folder / "kernel.cu", "-o", f"{sm}.o", cwd=tmp_path).check()
+    process.run(tools.require("g++"), "-shared", "80.o", "90.o", "-o", name, cwd=tmp_path).check()
+    report = report_for(209, [tmp_path / name], gpu="sm_86")
+    assert ("in 1 of its 2 fat binaries" in report.details["gpu code"]) == suspected
+    assert report.advice[-1].startswith("Only a part" if suspected else "None of the files")
+
+
 def test_pytorchs_own_list_is_held_against_the_gpu():
     report = report_for(209, gpu="sm_120", built_for=("sm_50", "sm_90"))
     assert "too new" in report.details["gpu code"]
