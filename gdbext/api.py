@@ -7,6 +7,7 @@ import os
 
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
+from gdbext.cuda.targets import parse_gpu
 from gdbext.diagnose.explain import explain as _diagnose
 from gdbext.diagnose.explain import judge
 from gdbext.diagnose.report import Decoded, Report, Verdict
@@ -15,6 +16,7 @@ from gdbext.elf.file import ElfFile
 from gdbext.errors import GdbextError, InputError, UsageError
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.crash import CudaRequest
 from gdbext.evidence.hexbytes import parse_hex
 from gdbext.evidence.image import Search
 from gdbext.evidence.program import Program
@@ -28,16 +30,22 @@ Path = str | os.PathLike[str]
 
 
 def explain(
-    path: Path, *, cpu: str | Cpu | None = None, exe: Path | None = None, sysroot: Path | None = None
+    path: Path,
+    *,
+    cpu: str | Cpu | None = None,
+    gpu: str | None = None,
+    exe: Path | None = None,
+    sysroot: Path | None = None,
 ) -> Report:
-    """Explain the crash in a core dump. The options are those of `gdbext explain`."""
+    """Explain the crash in a core dump or a GPU dump. The options are those of `gdbext explain`."""
     if exe is not None:
         ElfFile(os.fspath(exe))
     if sysroot is not None and not os.path.isdir(sysroot):
         raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
     target = CoreTarget(CoreFile(ElfFile(os.fspath(path))), os.fspath(path))
     search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
-    return _diagnose(Collector(Program(target, search), _cpu(cpu, target.machine.name)).crash())
+    cuda = CudaRequest(gpu=str(parse_gpu(gpu)) if gpu else None)
+    return _diagnose(Collector(Program(target, search), _cpu(cpu, target.machine.name), cuda).crash())
 
 
 def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = None) -> Decoded:

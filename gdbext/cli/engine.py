@@ -19,13 +19,17 @@ if TYPE_CHECKING:
 __all__ = ["serve"]
 
 # Each module has a docstring, `add_arguments(parser)` and `run(args, console, session) -> status`.
+# One that leaves gdb something to do also has `result(args)`.
 _COMMANDS = {
     "explain-sigill": "gdbext.cli.explain_sigill",
+    "explain-cuda": "gdbext.cli.explain_cuda",
     "vector-usage": "gdbext.cli.vector_usage",
+    "catch-cuda-error": "gdbext.cli.catch_cuda_error",
 }
 # What `ingdb/` asks for of its own accord. Each has `answer(hello, console, session) -> result`.
 _HOOKS = {
     "auto-explain": "gdbext.cli.auto_explain",
+    "cuda-caught": "gdbext.cli.catch_cuda_error",
     "run-report": "gdbext.cli.run_report",
 }
 _QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb's own
@@ -76,7 +80,8 @@ def _handle(channel: Channel, hello: dict[str, Any]) -> tuple[int, object]:
     if hello["cpu"] not in (None, "", "auto"):
         parser.set_defaults(cpu=hello["cpu"])
     args = parser.parse_intermixed_args(_split(arguments))
-    return command.run(args, console, _session(channel, hello)), None
+    status = command.run(args, console, _session(channel, hello))
+    return status, command.result(args) if hasattr(command, "result") else None
 
 
 def _session(channel: Channel, hello: dict[str, Any]) -> "Session":

@@ -8,7 +8,7 @@ import sys
 from gdbext import api
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.failure import EXIT_ERROR, one_line
-from gdbext.cli.options import add_cpu_argument, chosen_cpu
+from gdbext.cli.options import add_cpu_argument, add_gpu_argument, chosen_cpu, chosen_gpu
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.render.document import Code, Paragraph
 from gdbext.render.json import error_json
@@ -19,6 +19,7 @@ __all__ = ["add_arguments", "run"]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cpu_argument(parser)
+    add_gpu_argument(parser)
     parser.add_argument("--exe", metavar="FILE", help="the program that crashed, if it is not where the core says")
     parser.add_argument("--sysroot", metavar="DIR", help="the root of the machine or container that the core came from")
     add_output_arguments(parser)
@@ -27,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, console: Console) -> int:
     output = Output(args, console)
-    cpu = chosen_cpu(args)
+    cpu, gpu = chosen_cpu(args), chosen_gpu(args)
     codes = set()
     for source in args.inputs:
         try:
-            report = api.explain(source, cpu=cpu, exe=args.exe, sysroot=args.sysroot)
+            report = api.explain(source, cpu=cpu, gpu=gpu, exe=args.exe, sysroot=args.sysroot)
         except Exception as error:  # one bad input does not stop the rest
             codes.add(EXIT_ERROR)
             if output.json:

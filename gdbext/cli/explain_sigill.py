@@ -3,13 +3,11 @@
 import argparse
 
 from gdbext.cli.console import Console
-from gdbext.cli.in_gdb import collector_for, readable_address
+from gdbext.cli.in_gdb import collector_for, crash_in, readable_address
 from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain
-from gdbext.errors import UsageError
 from gdbext.evidence.session import Session
-from gdbext.evidence.target import Origin
 from gdbext.render.report import report_document
 
 __all__ = ["add_arguments", "run"]
@@ -24,16 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console, session: Session) -> int:
     output = Output(args, console)
     with output.errors_recorded(session.input_name()):
-        if session.origin is Origin.FILE and not args.address:
-            raise UsageError(
-                "there is no process and no core",
-                "`run` the program until it crashes, or open a core with `core-file`.",
-            )
-        collector = collector_for(session, args)
         if args.address:
+            collector = collector_for(session, args)
             crash = collector.at(readable_address(collector, session.address_of(" ".join(args.address))))
         else:
-            crash = collector.crash()
+            crash = crash_in(session, args)
         report = explain(crash)
     output.emit(report, report_document(report))
     return report.exit_code

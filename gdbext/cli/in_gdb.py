@@ -1,21 +1,37 @@
 """What the commands that run in gdb share."""
 
 import argparse
+from typing import Any
 
-from gdbext.cli.options import chosen_cpu
-from gdbext.errors import InputError
+from gdbext.cli.options import chosen_cpu, chosen_gpu
+from gdbext.errors import InputError, UsageError
 from gdbext.evidence.collect import Collector
+from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.image import Search
 from gdbext.evidence.program import Program
 from gdbext.evidence.session import Session
+from gdbext.evidence.target import Origin
 
-__all__ = ["collector_for", "readable_address"]
+__all__ = ["collector_for", "crash_in", "readable_address"]
 
 
-def collector_for(session: Session, args: argparse.Namespace) -> Collector:
+def collector_for(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Collector:
     target = session.target()
     program = Program(target, Search(None, session.sysroot, tuple(session.library_folders)), session.syntax)
-    return Collector(program, chosen_cpu(args, target.machine.name))
+    caught: dict[str, Any] = {}
+    cuda = CudaRequest(
+        about_cuda, chosen_gpu(args), caught.get("code"), caught.get("call"), tuple(caught.get("launches", ()))
+    )
+    return Collector(program, None if about_cuda else chosen_cpu(args, target.machine.name), cuda)
+
+
+def crash_in(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Crash:
+    """What gdb has stopped on, on the host or on the GPU."""
+    if session.origin is Origin.FILE:
+        raise UsageError(
+            "there is no process and no core", "`run` the program until it crashes, or open a core with `core-file`."
+        )
+    return collector_for(session, args, about_cuda).crash()
 
 
 def readable_address(collector: Collector, address: int) -> int:

@@ -77,5 +77,5 @@ def _overview() -> str:
     return (
         'usage: gdbext COMMAND [ARGUMENT...]\n\nExplains "Illegal instruction" crashes.\n\n'
         f"{commands}\n"
-        "`gdbext COMMAND --help` has the details. In gdb, after `gdbext install`: explain-sigill, vector-usage.\n"
+        "`gdbext COMMAND --help` has the details. In gdb, after `gdbext install`: explain-sigill, explain-cuda, vector-usage.\n"
     )

@@ -7,7 +7,7 @@ from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
 from gdbext.isa import ARCHITECTURES
 
-__all__ = ["add_cpu_argument", "chosen_cpu"]
+__all__ = ["add_cpu_argument", "add_gpu_argument", "chosen_cpu", "chosen_gpu"]
 
 
 def add_cpu_argument(
@@ -24,3 +24,17 @@ def chosen_cpu(args: argparse.Namespace, arch: str | None = None) -> Cpu | None:
     if args.cpu in (None, "auto"):
         return None
     return resolve_cpu(os.path.expanduser(args.cpu), arch if arch in ARCHITECTURES else None)
+
+
+def add_gpu_argument(
+    parser: argparse.ArgumentParser, purpose: str = "the GPU, where the evidence does not show it"
+) -> None:
+    parser.add_argument("--gpu", metavar="sm_NN", help=f"{purpose}: sm_86, or 8.6")
+
+
+def chosen_gpu(args: argparse.Namespace) -> str | None:
+    if not getattr(args, "gpu", None):
+        return None
+    from gdbext.cuda.targets import parse_gpu
+
+    return str(parse_gpu(args.gpu))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose import notes
 from gdbext.diagnose.case import Case, Finding, support_for
-from gdbext.diagnose.causes import bad_code, extensions, no_code, signals, surroundings, traps
+from gdbext.diagnose.causes import bad_code, cuda, extensions, no_code, signals, surroundings, traps
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.evidence.crash import Crash
 from gdbext.isa import ARCHITECTURES
@@ -16,6 +16,7 @@ __all__ = ["explain", "judge"]
 
 # The order matters: bytes that are not code decode as something too, and a probe uses a missing extension on purpose.
 _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
+    cuda.cuda_error,
     signals.other_signal,
     surroundings.emulator_itself,
     signals.sent_signal,
@@ -69,6 +70,8 @@ def explain(crash: Crash) -> Report:
         vector_usage=usage,
         signal=crash.signal,
         thread=crash.thread,
+        cuda=crash.cuda if finding.verdict is Verdict.CUDA_ERROR else None,
+        caller=crash.caller,
         built=spread.built.value if spread else None,
         build=crash.build,
         needed_file=_needed_file(crash),

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from gdbext.cpu.model import Cpu
+from gdbext.cuda.failure import CudaFailure
 from gdbext.evidence.build import Build
 from gdbext.evidence.crash import Location
 from gdbext.evidence.target import Frame, Signal
@@ -58,6 +59,8 @@ class Report:
     cpu: Cpu | None = None
     location: Location | None = None
     vector_usage: VectorUsage | None = None
+    cuda: CudaFailure | None = None
+    caller: Location | None = None
     signal: Signal | None = None
     thread: int | None = None
     built: str | None = None

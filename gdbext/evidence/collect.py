@@ -1,13 +1,14 @@
 """From a target to a `Crash`."""
 
 import os
+import signal
 from dataclasses import replace
 from functools import cached_property
 
 from gdbext.cpu.model import Cpu
 from gdbext.evidence.build import build_of
 from gdbext.evidence.core import CoreTarget
-from gdbext.evidence.crash import Crash
+from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
 from gdbext.evidence.locate import locate, locate_fully, package_of
@@ -21,11 +22,12 @@ __all__ = ["Collector"]
 
 
 class Collector:
-    def __init__(self, program: Program, cpu: Cpu | None = None) -> None:
+    def __init__(self, program: Program, cpu: Cpu | None = None, cuda: CudaRequest | None = None) -> None:
         """`cpu` takes the place of the one that ran the process."""
         self.program = program
         self.target = program.target
         self._chosen_cpu = cpu
+        self._cuda = cuda or CudaRequest()
 
     @cached_property
     def recorded_cpu(self) -> Cpu | None:
@@ -51,6 +53,12 @@ class Collector:
             crash = replace(crash, warnings=(*crash.warnings, fault.warning))
         if fault.pc is None:
             return crash
+        if fault.delivery is Delivery.NONE and self._may_be_cuda(crash):
+            from gdbext.evidence.cuda.collect import with_cuda
+
+            crash = with_cuda(crash, self.program, fault.thread, self._cuda)
+            if crash.cuda:
+                return self._with_host_code(crash, fault.pc)
         if fault.delivery in (Delivery.NONE, Delivery.SENT):
             return replace(crash, location=locate(self.program, fault.pc))
         frames = fault.backtrace(self.target)
@@ -107,6 +115,19 @@ class Collector:
             package=package,
             build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
             environment=environment_of(program) if instruction and instruction.needs else {},
+        )
+
+    def _may_be_cuda(self, crash: Crash) -> bool:
+        aborted = crash.signal is not None and crash.signal.number == signal.SIGABRT
+        return aborted or self._cuda.caught_code is not None or any("libcuda." in path for path in crash.libraries)
+
+    def _with_host_code(self, crash: Crash, pc: int) -> Crash:
+        """It is not the cause, so nothing more is asked about it."""
+        program = self.program
+        instruction, source = program.instruction_at(pc) if program.decodable else (None, None)
+        function = program.function_at(pc) if instruction else None
+        return replace(
+            crash, instruction=instruction, code_source=source, function=function, location=locate(program, pc)
         )
 
     def _with_handler(self, crash: Crash, fault: Fault, frames: list[Frame] | None) -> Crash:

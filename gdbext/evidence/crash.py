@@ -2,8 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gdbext.cpu.model import Cpu
+from gdbext.cuda.failure import CudaFailure
+from gdbext.elf.file import ElfFile
 from gdbext.evidence.build import Build
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.image import CodeSource, Image
@@ -12,7 +15,7 @@ from gdbext.evidence.program import Function
 from gdbext.evidence.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
 
-__all__ = ["Crash", "Location"]
+__all__ = ["Crash", "CudaRequest", "Location"]
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,17 @@ class Location:
     """Whether the dynamic loader was running a library's initialisers. It takes a backtrace to know."""
     generated: bool = False
     """The code is in memory that no file backs, as a JIT compiler's is."""
+
+
+class CudaRequest(NamedTuple):
+    """What the user and `catch-cuda-error` add to the evidence."""
+
+    asked: bool = False
+    """CUDA's errors are wanted, even where the program has not died of one."""
+    gpu: str | None = None
+    caught_code: int | None = None
+    caught_call: str | None = None
+    launches: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,5 +79,10 @@ class Crash:
     """The function that tries the instruction on purpose, where the signal is yet to reach its handler."""
     handler_waiting: bool = False
     """The program has a handler, which has not yet had the signal."""
+    cuda: CudaFailure | None = None
+    caller: Location | None = None
+    """For a CUDA error on the host, the nearest frame of the user's own code."""
+    local_files: tuple[ElfFile, ...] = field(default=(), repr=False)
+    """The loaded files that are at hand, where a CUDA error is about what they hold."""
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()

@@ -93,7 +93,7 @@ class Program:
         symbol = self._symbol(image, linked)
         if symbol:
             name, start, size = symbol
-            return Extent(self._readable(name), image.bias + start, image.bias + start + size, "symbol")
+            return Extent(self.readable(name), image.bias + start, image.bias + start + size, "symbol")
         unwound = self._unwound(image, linked)
         if unwound is None:
             return None
@@ -165,14 +165,14 @@ class Program:
     def _name_at(self, image: Image, start: int) -> str | None:
         """The name of a function that is known to start here."""
         if unsized := self._symbol(image, start - image.bias, start - image.bias):
-            return self._readable(unsized[0])
+            return self.readable(unsized[0])
         # gdb may have symbols from a debug server or a remote machine, or from a file that we found to be wrong.
         if image.elf or (self.target.origin is Origin.REMOTE and image.problem and image.problem.kind == "missing"):
             found = self.target.debugger.symbol(start)
             return found[0] if found and found[1] == start else None
         return None
 
-    def _readable(self, name: str) -> str:
+    def readable(self, name: str) -> str:
         name = name.partition("@")[0] or name
         if not re.fullmatch(r"_[ZR][\w.$]+", name, re.ASCII):
             return name

@@ -7,11 +7,12 @@ from gdbext.render.report import report_document
 
 __all__ = ["brief_document"]
 
-_KEPT_ROWS = ("instruction", "needs")
+_KEPT_ROWS = ("instruction", "needs", "error", "reported by", "called from")
 
 
 def brief_document(report: Report) -> Document:
     evidence = next((block.rows for block in report_document(report) if isinstance(block, Fields)), ())
     rows = [row for row in evidence if row[0] in _KEPT_ROWS]
     rows += [("note", [warning]) for warning in report.warnings if warning == HANDLER_WAITING]
-    return [Heading([report.summary]), Fields([*rows, ("more", ["`explain-sigill` has the evidence and what to do"])])]
+    command = "explain-cuda" if report.cuda else "explain-sigill"
+    return [Heading([report.summary]), Fields([*rows, ("more", [f"`{command}` has the evidence and what to do"])])]

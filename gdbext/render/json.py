@@ -8,6 +8,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.diagnose.report import Decoded, Report
 from gdbext.evidence.crash import Location
 from gdbext.isa.instruction import Instruction
+from gdbext.render.cuda import cuda_object
 from gdbext.scan.usage import VectorUsage
 
 __all__ = ["SCHEMA", "Result", "as_json", "error_json", "to_dict"]
@@ -48,7 +49,7 @@ def _report(report: Report) -> Object:
         "cpu": report.cpu and _cpu(report.cpu),
         "location": report.location and _location(report.location),
         "vector_usage": report.vector_usage and _usage(report.vector_usage),
-        "cuda": None,
+        "cuda": report.cuda and {**cuda_object(report.cuda), "caller": report.caller and _location(report.caller)},
         "advice": list(report.advice),
         "warnings": list(report.warnings),
         "origin": report.origin,

@@ -6,8 +6,9 @@ from gdbext.cpu.model import Cpu
 from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.evidence.crash import Location
 from gdbext.isa.instruction import Instruction, Kind
+from gdbext.render.cuda import cuda_rows
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps
-from gdbext.render.phrases import joined, marked, short_name
+from gdbext.render.phrases import counted, joined, marked, short_name
 from gdbext.render.usage import usage_in_brief
 
 __all__ = ["decoded_document", "report_document"]
@@ -36,12 +37,12 @@ Row = tuple[str, Line]
 
 def report_document(report: Report) -> Document:
     blocks: list[Block] = [Heading([report.summary])]
-    if report.verdict is Verdict.NO_FAULT and not (report.instruction or report.advice):
-        return blocks
-    if rows := list(_evidence(report)):
-        blocks.append(Fields(rows))
-    if report.vector_usage and report.verdict is not Verdict.DELIBERATE_TRAP:
-        blocks += usage_in_brief(report.vector_usage)
+    on_host = report.cuda is not None and report.cuda.fault is None
+    if report.verdict is not Verdict.NO_FAULT or report.instruction or report.advice:
+        if rows := list(_cuda_evidence(report) if report.cuda else _evidence(report)):
+            blocks.append(Fields(rows))
+        if report.vector_usage and report.verdict is not Verdict.DELIBERATE_TRAP and not on_host:
+            blocks += usage_in_brief(report.vector_usage)
     if report.advice:
         blocks += [Heading(["What to do"]), Steps(report.advice)]
     if report.warnings:
@@ -80,6 +81,34 @@ def _evidence(report: Report) -> Iterator[Row]:
         yield "cpu", [_cpu(report.cpu, report.origin) if report.cpu else "unknown"]
     for label, text in report.details.items():
         yield label, [text]
+
+
+def _cuda_evidence(report: Report) -> Iterator[Row]:
+    assert report.cuda is not None
+    fault, instruction = report.cuda.fault, report.instruction
+    yield from cuda_rows(report.cuda)
+    if fault and instruction:
+        text = Code(instruction.text) if instruction.text else Marked(instruction.data.hex(), "quiet")
+        yield "instruction", [text]
+        if fault.architectures:
+            yield "", [f"{instruction.mnemonic} exists on {', '.join(fault.architectures)}"]
+    if fault and report.location:
+        yield from _where(report.location)
+    if report.caller:
+        yield from (("called from" if label == "where" else label, line) for label, line in _where(report.caller))
+    for label, text_of_detail in report.details.items():
+        yield label, [text_of_detail]
+    if instruction and not fault:
+        yield "host pc", [_text(instruction), *_host_function(report), ". ", Marked("Not the cause.", "quiet")]
+
+
+def _host_function(report: Report) -> Line:
+    name, usage = report.location.function if report.location else None, report.vector_usage
+    line: list[Span] = [" in ", short_name(name)] if name else []
+    if usage and usage.bounds != "window":
+        line.append(f", {'which uses' if name else 'whose function uses'} ")
+        line.append(f"{counted(len(usage.registers), 'vector register')}" if usage.registers else "no vector registers")
+    return line
 
 
 def _text(instruction: Instruction) -> Span:

@@ -1,0 +1,65 @@
+// A kernel for each main way to fault on a GPU. `./faults NAME` launches one, and dies as most programs do.
+// check.py reads the comments that mark the faulting lines.
+
+#include <cassert>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+extern "C" {
+
+__global__ void illegal_address(char *memory)
+{
+    *(int *)(memory + (1ull << 40)) = 1; // illegal_address: 700
+}
+
+__global__ void misaligned_address(char *memory)
+{
+    *(int *)(memory + 1) = 1; // misaligned_address: 716
+}
+
+__global__ void shared_overrun(char *memory)
+{
+    __shared__ volatile int cells[32];
+    cells[(1 << 20) + *memory] = 1; // shared_overrun: 700
+}
+
+__global__ void failed_assertion(char *memory)
+{
+    assert(*memory != 0); // failed_assertion: 710
+}
+
+__global__ void trap(char *)
+{
+    asm volatile("trap;"); // trap: 715 719
+}
+}
+
+#define KERNEL(name) {#name, name}
+
+static const struct {
+    const char *name;
+    void (*kernel)(char *);
+} kernels[] = {
+    KERNEL(illegal_address), KERNEL(misaligned_address), KERNEL(shared_overrun), KERNEL(failed_assertion), KERNEL(trap),
+};
+
+static void check(cudaError_t error)
+{
+    if (error != cudaSuccess) {
+        fprintf(stderr, "CUDA error %d: %s\n", error, cudaGetErrorString(error));
+        abort();
+    }
+}
+
+int main(int argc, char **argv)
+{
+    char *memory;
+    check(cudaMalloc(&memory, 256));
+    check(cudaMemset(memory, 0, 256));
+    for (auto &entry : kernels)
+        if (!strcmp(entry.name, argv[argc - 1]))
+            entry.kernel<<<1, 32>>>(memory);
+    check(cudaGetLastError());
+    check(cudaDeviceSynchronize());
+}

@@ -1,0 +1,52 @@
+"""A failed CUDA call or kernel, as far as the evidence shows it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # every report imports this module, and few need the table
+    from gdbext.cuda.errors import CudaError
+
+__all__ = ["CudaFailure", "DeviceFault"]
+
+Index = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class DeviceFault:
+    """What the GPU itself recorded."""
+
+    exception: str | None = None
+    """As cuda-gdb names it: "Warp Illegal Address"."""
+    kernel: str | None = None
+    device: str | None = None
+    """The product's name."""
+    block: Index | None = None
+    thread: Index | None = None
+    address: int | None = None
+    """The memory that the instruction touched."""
+    registers: int | None = None
+    """How many each thread of the kernel has."""
+    architectures: tuple[str, ...] | None = None
+    """Those that have the instruction's opcode."""
+
+
+@dataclass(frozen=True)
+class CudaFailure:
+    source: str
+    """`driver-log`, `exception`, `abort-message`, `printed-text`, `catchpoint`, `gpu-dump`, `cuda-gdb` or `text`."""
+    error: "CudaError | None" = None
+    call: str | None = None
+    """The call that reported it."""
+    message: str | None = None
+    """The program's own words for it."""
+    others: tuple[str, ...] = ()
+    """Other errors in the same evidence: "100 (CUDA_ERROR_NO_DEVICE) from cuInit"."""
+    launches: tuple[str, ...] = ()
+    """The kernels that were launched last, oldest first."""
+    gpu: str | None = None
+    """Such as "sm_80"."""
+    driver: str | None = None
+    """The driver's version, such as "575.57.08"."""
+    fault: DeviceFault | None = None
+    built_for: tuple[str, ...] = ()
+    """The architectures that PyTorch's warning lists: "sm_90", or "compute_90" for PTX."""

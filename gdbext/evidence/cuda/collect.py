@@ -1,0 +1,55 @@
+"""Adds a CUDA failure on the host to a `Crash`."""
+
+from dataclasses import replace
+
+from gdbext.cuda.errors import error_for
+from gdbext.cuda.failure import CudaFailure
+from gdbext.elf.file import ElfFile
+from gdbext.evidence.crash import Crash, CudaRequest
+from gdbext.evidence.cuda.callers import users_frame
+from gdbext.evidence.cuda.host import host_failure
+from gdbext.evidence.locate import locate_fully, package_of
+from gdbext.evidence.program import Program
+from gdbext.evidence.target import Origin, Thread
+
+__all__ = ["with_cuda"]
+
+_ABOUT_THE_BUILD = ("no-image", "ptx")
+
+
+def with_cuda(crash: Crash, program: Program, thread: Thread, request: CudaRequest) -> Crash:
+    failure, unrelated = host_failure(program, thread, request.asked)
+    if request.caught_code is not None:
+        earlier = failure or CudaFailure("catchpoint")
+        failure = replace(earlier, source="catchpoint", error=error_for(request.caught_code), call=request.caught_call)
+    if failure is None:
+        logged = f"The CUDA driver had logged {'; '.join(unrelated)}, but nothing ties that to this stop."
+        return replace(crash, warnings=(*crash.warnings, logged)) if unrelated else crash
+    launches = tuple(map(program.readable, request.launches))
+    crash = replace(crash, cuda=replace(failure, gpu=request.gpu, launches=launches))
+    frames = program.target.debugger.frames(thread) or []
+    if frame := users_frame(program, frames):
+        # A caller's pc is the instruction after its call, and that may be on another line or in another function.
+        call = frame.pc - (frame is not frames[0])
+        caller = locate_fully(program, call, None, package_of(program, program.image_at(call)))
+        crash = replace(crash, caller=replace(caller, function_offset=None, source_text=None))
+    if failure.error and failure.error.kind in _ABOUT_THE_BUILD:
+        return _with_local_gpu(replace(crash, local_files=_local_files(program)))
+    return crash
+
+
+def _local_files(program: Program) -> tuple[ElfFile, ...]:
+    images = (program.image_at(module.end - 1) for module in program.modules.all)
+    return tuple(image.elf for image in images if image and image.elf)
+
+
+def _with_local_gpu(crash: Crash) -> Crash:
+    """Only a live process here runs on this machine's GPU, and only with one kind of GPU is it known which."""
+    if crash.cuda is None or crash.cuda.gpu or crash.origin is not Origin.PROCESS:
+        return crash
+    from gdbext.cuda.smi import local_gpus
+
+    gpus = local_gpus()
+    if len({gpu.sm for gpu in gpus}) != 1:
+        return crash
+    return replace(crash, cuda=replace(crash.cuda, gpu=str(gpus[0].sm), driver=crash.cuda.driver or gpus[0].driver))

@@ -1,0 +1,105 @@
+"""What a process said as it aborted: an uncaught C++ exception, glibc's abort message, and what it printed.
+
+Only places that the dying thread wrote are read. Libraries' tables of error strings lie all over the rest of memory.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+
+from gdbext.elf.symbols import symbol_tables
+from gdbext.evidence.program import Program
+from gdbext.evidence.target import Thread, read_string, read_words
+
+__all__ = ["abort_message", "exception_texts", "printed_text", "stack_of"]
+
+_BELOW_SP, _ABOVE_SP = 1 << 15, 1 << 15
+_PAGE = 4096
+_MAX_POINTERS = 2048
+_OBJECT_WORDS = 24
+_MAX_MESSAGE = 4096
+_SMALL_REGION = 1 << 20
+_MAX_PAGES = 2048
+# The Itanium ABI's _Unwind_Exception starts with its class, and the thrown object follows it. For each run time, how
+# far before it the reference count is; freeing the exception overwrites that.
+_UNWIND_HEADER_SIZE = 32
+_REFERENCE_COUNT_BEFORE = {b"\0++CCUNG": 96, b"\0++CGNLC": 88}
+_MAX_REFERENCES = 64
+_IO_BUF_BASE_WORD = 7  # in glibc's struct _IO_FILE
+_TEXT = re.compile(rb"[\t\n\x1b\x20-\x7e\x80-\xf4]{12,}")
+
+
+def stack_of(program: Program, thread: Thread) -> bytes:
+    """Around the stack pointer: what has been called and has returned is still there below it."""
+    target = program.target
+    sp = (thread.sp or 0) // 8 * 8
+    region = next((r for r in target.regions if r.start <= sp < r.end), None)
+    start = max(sp - _BELOW_SP, region.start if region else 0)
+    while start < sp and not target.read(start, 1):
+        start = min(sp, start // _PAGE * _PAGE + _PAGE)
+    return target.read(start, min(sp + _ABOVE_SP, region.end if region else sp + _ABOVE_SP) - start)
+
+
+def exception_texts(program: Program, stack: bytes) -> list[str] | None:
+    """The strings of a C++ exception that is still alive; None if there is no such exception."""
+    target = program.target
+    if target.machine.word_size != 8 or target.order != "<":
+        return None
+    words = dict.fromkeys(memoryview(stack[: len(stack) // 8 * 8]).cast("Q"))
+    pointers = [word for word in words if word % 16 == 0 and 1 << 16 < word < 1 << 48][:_MAX_POINTERS]
+    for pointer in pointers:
+        around = target.read(pointer - _UNWIND_HEADER_SIZE, _UNWIND_HEADER_SIZE + 8)
+        for header, kind in ((pointer - _UNWIND_HEADER_SIZE, around[:8]), (pointer, around[_UNWIND_HEADER_SIZE:])):
+            count = target.read(header - _REFERENCE_COUNT_BEFORE[kind], 4) if kind in _REFERENCE_COUNT_BEFORE else b""
+            if 0 < int.from_bytes(count, "little") <= _MAX_REFERENCES:
+                return list(_strings_of(program, header + _UNWIND_HEADER_SIZE))
+    return None
+
+
+def _strings_of(program: Program, thrown: int) -> Iterator[str]:
+    """The object's size is in the allocator's header; beyond it lie other objects' strings."""
+    target = program.target
+    chunk = thrown - _UNWIND_HEADER_SIZE - max(_REFERENCE_COUNT_BEFORE.values())
+    size = sum(read_words(target, chunk - 8, 1)) // 16 * 16 - 8 - (thrown - chunk)
+    for word in read_words(target, thrown, size // 8 if 0 < size < 8 * _OBJECT_WORDS else _OBJECT_WORDS):
+        text = _TEXT.match(target.read(word, _MAX_MESSAGE)) if word > 1 << 16 else None
+        if text:
+            yield text[0].decode(errors="replace")
+
+
+def abort_message(program: Program) -> str | None:
+    """What `assert` and glibc's own checks leave in `__abort_msg`: a mapping that starts with its own size."""
+    target = program.target
+    variable = _libc_variable(program, "__abort_msg")
+    if variable is not None:
+        places = read_words(target, variable, 1)
+    else:
+        small = (r for r in target.regions if r.end - r.start <= _SMALL_REGION and not program.modules.at(r.start))
+        places = [page for region in small for page in range(region.start, region.end, _PAGE)][:_MAX_PAGES]
+    for place in filter(None, places):
+        data = target.read(place, 64)
+        if data[:4] == _PAGE.to_bytes(4, "little" if target.order == "<" else "big") and _TEXT.match(data, 4):
+            return read_string(target, place + 4, _MAX_MESSAGE)
+    return None
+
+
+def printed_text(program: Program, stack: bytes) -> list[str]:
+    """stderr is formatted in a buffer on the stack, and stdout in one of its own, which abort does not flush."""
+    target = program.target
+    blocks = [stack]
+    for stream in filter(None, (_libc_variable(program, name) for name in ("_IO_2_1_stdout_", "_IO_2_1_stderr_"))):
+        start, end = [*read_words(target, stream, _IO_BUF_BASE_WORD + 2)[_IO_BUF_BASE_WORD:], 0, 0][:2]
+        blocks.append(target.read(start, min(end - start, _ABOVE_SP)) if 0 < start < end else b"")
+    # The program's arguments and environment are at the top of its first stack; nobody printed those.
+    return [text.decode(errors="replace") for block in blocks for text in _TEXT.findall(block) if b"\n" in text]
+
+
+def _libc_variable(program: Program, name: str) -> int | None:
+    modules = program.modules
+    libc = [m for m in modules.all if re.match(r"libc[.-]", os.path.basename(m.path))]
+    for module in libc or [m for m in modules.all if modules.is_main(m)]:
+        image = program.image_at(module.end - 1)
+        for table in symbol_tables(image.elf) if image and image.elf else ():
+            if image and (symbol := table.named(name)):
+                return image.bias + symbol.address
+    return None

@@ -1,0 +1,69 @@
+"""The rows and the JSON of a CUDA error."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gdbext.cuda.failure import CudaFailure, DeviceFault
+from gdbext.render.document import Code, Line, Marked
+from gdbext.render.phrases import joined, short_name
+
+__all__ = ["cuda_object", "cuda_rows"]
+
+_SOURCES = {
+    "driver-log": "the driver's log",
+    "exception": "an uncaught C++ exception",
+    "abort-message": "the abort message",
+    "printed-text": "what the program printed",
+    "catchpoint": "catch-cuda-error",
+    "text": "the pasted text",
+}
+
+
+def cuda_rows(failure: CudaFailure) -> Iterator[tuple[str, Line]]:
+    fault = failure.fault or DeviceFault()
+    if error := failure.error:
+        source = f" (from {_SOURCES[failure.source]})" if failure.source in _SOURCES else ""
+        yield "error", [f"{error.code} ", Code(error.name), source]
+        if error.sticky:
+            yield "", [Marked("sticky:", "bad"), " every later CUDA call of the process returns it"]
+    if failure.call:
+        yield "reported by", [Code(failure.call)]
+    if failure.message:
+        yield "message", [failure.message.replace("`", "'")]
+    if failure.launches:
+        yield "suspects", [*joined(map(short_name, reversed(failure.launches))), " (last launched first)"]
+    if failure.others:
+        yield "other errors", ["; ".join(failure.others)]
+    if fault.kernel:
+        yield "kernel", [short_name(fault.kernel)]
+    if fault.block or fault.thread:
+        indices = (f"{name} {index}" for name, index in (("block", fault.block), ("thread", fault.thread)) if index)
+        yield "thread", [", ".join(indices)]
+    if fault.address is not None:
+        yield "touched", [Code(hex(fault.address))]
+    if gpu := [part for part in (fault.device, failure.gpu, failure.driver and f"driver {failure.driver}") if part]:
+        yield "gpu", [", ".join(gpu)]
+
+
+def cuda_object(failure: CudaFailure) -> dict[str, Any]:
+    error, fault = failure.error, failure.fault or DeviceFault()
+    return {
+        "code": error and error.code,
+        "name": error and error.name,
+        "sticky": error and error.sticky,
+        "call": failure.call,
+        "exception": fault.exception,
+        "kernel": fault.kernel,
+        "gpu": failure.gpu,
+        "source": failure.source,
+        "message": failure.message,
+        "others": list(failure.others),
+        "launches": list(failure.launches),
+        "driver": failure.driver,
+        "device": fault.device,
+        "block": fault.block and list(fault.block),
+        "thread": fault.thread and list(fault.thread),
+        "address": None if fault.address is None else hex(fault.address),
+        "registers": fault.registers,
+        "architectures": fault.architectures and list(fault.architectures),
+    }

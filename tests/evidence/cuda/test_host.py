@@ -1,0 +1,116 @@
+"""CUDA errors on the host, with NVIDIA's real runtime and driver."""
+
+import pytest
+
+from gdbext.evidence.cuda.driver_log import entries_in
+from tests.support import crash, cuda, gdb, process, snippet, tools
+from tests.support.paths import PROGRAMS
+
+EXPLAIN = "explain-cuda --json"
+with_nvidias_parts = pytest.mark.wide
+
+
+@pytest.fixture(scope="module")
+def sticky(build):
+    return build.program("cuda_sticky.cc", flags=cuda.toolkit().driver_flags, compiler=tools.require("g++"))
+
+
+@pytest.fixture(scope="module", params=[("static", []), ("static", ["-Xlinker", "-s"]), ("shared", [])], ids=str)
+def runtime(request, tmp_path_factory):
+    kit, (kind, flags) = cuda.toolkit(), request.param
+    program = tmp_path_factory.mktemp("runtime") / "allocate"
+    options = ["-arch=sm_80", "-cudart", kind, f"-L{kit.lib}", "-Xlinker", f"-rpath={kit.lib}", *flags]
+    process.run(kit.tool("nvcc"), *options, PROGRAMS / "cuda_runtime.cu", "-o", program).check()
+    return program
+
+
+def with_driver(present):
+    return {"LD_LIBRARY_PATH": cuda.toolkit().driver if present else None, "CUDA_VISIBLE_DEVICES": ""}
+
+
+@with_nvidias_parts
+@pytest.mark.parametrize("way", ["print", "throw", "assert", "handler"])
+def test_the_typical_report_blames_an_earlier_kernel(sticky, way, tmp_path):
+    core = crash.natively(sticky, tmp_path, args=[way])
+    in_gdb = [gdb.batch(f"run {way}", EXPLAIN, program=sticky).json, gdb.batch("explain-sigill --json", core=core).json]
+    for report in (*in_gdb, snippet.explained(core)):
+        found = report["cuda"]
+        assert (report["verdict"], found["code"], found["sticky"]) == ("cuda-error", 700, True)
+        assert (found["call"], found["source"]) == ("cuModuleLoadDataEx", "driver-log")
+        assert "An earlier kernel is at fault" in report["summary"]
+        assert "CUDA_LAUNCH_BLOCKING=1" in report["advice"][0]
+    assert all(report["cuda"]["caller"]["function"].startswith("compile_module") for report in in_gdb)
+
+
+@with_nvidias_parts
+def test_the_host_instruction_is_marked_as_not_the_cause(sticky):
+    text = " ".join(
+        gdb.batch("set gdbext auto-explain off", "run print", "explain-cuda", program=sticky).stdout.split()
+    )
+    assert "host pc" in text and "Not the cause." in text
+
+
+@with_nvidias_parts
+@pytest.mark.parametrize(("driver", "code"), [(False, 35), (True, 100)])
+@pytest.mark.parametrize("way", ["print", "printf", "throw"])
+def test_the_runtimes_first_error_is_found(runtime, driver, code, way, tmp_path):
+    if not driver and process.run(runtime, "print", env=with_driver(False)).stderr.split()[2] != "35:":
+        pytest.skip("this machine has a driver of its own")
+    report = snippet.explained(crash.natively(runtime, tmp_path, args=[way], env=with_driver(driver)))
+    source = "driver-log" if driver else "exception" if way == "throw" else "printed-text"
+    assert (report["cuda"]["code"], report["cuda"]["sticky"], report["cuda"]["source"]) == (code, False, source)
+
+
+@with_nvidias_parts
+@pytest.mark.parametrize("way", ["unrelated-assert", "unrelated-throw", "caught"])
+def test_an_unrelated_abort_is_no_fault_though_the_driver_logged_an_error(runtime, way, tmp_path):
+    report = snippet.explained(crash.natively(runtime, tmp_path, args=[way], env=with_driver(True)))
+    assert (report["verdict"], report["cuda"]) == ("no-fault", None)
+    assert "100" in report["warnings"][0]
+
+
+@with_nvidias_parts
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [("if (cuInit(0)) abort();", "cuda-error"), ('if (cuInit(0)) puts("cpu"); abort();', "no-fault")],
+)
+def test_a_silent_abort_counts_only_if_the_calls_result_decided_it(build, tmp_path, body, verdict, level):
+    source = build.source(f"#include <cuda.h>\n#include <stdio.h>\n#include <stdlib.h>\nint main(void) {{ {body} }}")
+    program = build.program(source, flags=[level, *cuda.toolkit().driver_flags])
+    assert snippet.explained(crash.natively(program, tmp_path, env=with_driver(True)))["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("statement", "source"),
+    [
+        ('throw std::runtime_error("CUDA error: an illegal memory access was encountered")', "exception"),
+        ('assert(!"cudaErrorIllegalAddress")', "abort-message"),
+        ('fprintf(stderr, "CUDA error %d at a.cu\\n", 700), abort()', "printed-text"),
+        ('volatile auto table = "CUDA error: an illegal memory access was encountered\\n"; abort()', None),
+    ],
+)
+@pytest.mark.native_x86
+def test_without_the_drivers_log_the_last_words_serve(build, tmp_path, statement, source):
+    includes = "".join(f"#include <{name}>\n" for name in ("cassert", "cstdio", "cstdlib", "stdexcept"))
+    program = build.program(
+        build.source(f"{includes}int main() {{ {statement}; }}", "a.cc"), compiler=tools.require("g++")
+    )
+    for report in (
+        gdb.batch("run", EXPLAIN, program=program).json,
+        snippet.explained(crash.natively(program, tmp_path)),
+    ):
+        assert (report["cuda"] and (report["cuda"]["code"], report["cuda"]["source"])) == (source and (700, source))
+
+
+def test_a_wrapped_log_is_read_oldest_first_and_a_partial_line_not_at_all():
+    def line(second, call):
+        return (
+            f"[10:{second // 60:02}:{second % 60:02}.000][1][CUDA][E] Returning 700 (E) from {call}\n".encode().ljust(
+                256, b"\0"
+            )
+        )
+
+    ring = line(200, "cuNewest") + b"".join(line(n, f"cu{n}") for n in range(1, 100))
+    assert [entry.call for entry in entries_in(ring)][::99] == ["cu1", "cuNewest"]
+    assert entries_in(line(1, "cuModuleLoad").rstrip(b"\0\n")) == []
