@@ -8,7 +8,7 @@ from typing import Literal
 from gdbext import isa
 from gdbext.cli import user_file
 from gdbext.cli.core_settings import core_outlook
-from gdbext.cli.debugger import LOAD_PY, Debugger, find_debugger
+from gdbext.cli.debugger import LOAD_PY, Debugger, cuda_gdb_beside, find_debugger
 from gdbext.cli.failure import one_line
 from gdbext.cli.startup_text import source_lines
 from gdbext.errors import GdbextError, SetupError
@@ -30,6 +30,11 @@ def run_checks(program: str) -> Iterator[Check]:
         if (yield from _check("python", lambda: f"gdb has Python {gdb.python_version()}")):
             engine_works = yield from _check("engine", partial(_engine, gdb))
             yield from _check("start-up", partial(_startup, gdb, engine_works))
+    if cuda_gdb := cuda_gdb_beside(program):
+        if unusable := cuda_gdb.why_unusable():
+            yield Check("cuda-gdb", "note", unusable)
+        else:
+            yield from _check("cuda-gdb", partial(_startup, cuda_gdb, True))
     yield from _check("decoders", _decoders)
     # gdbext works without cores, so this is never a failure.
     cores = core_outlook()

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from gdbext.errors import SetupError
 
-__all__ = ["LOAD_PY", "Debugger", "add_gdb_argument", "find_debugger", "usual_startup_files"]
+__all__ = ["LOAD_PY", "Debugger", "add_gdb_argument", "cuda_gdb_beside", "find_debugger", "usual_startup_files"]
 
 LOAD_PY = Path(__file__).absolute().parents[1] / "load.py"
 
 # A part of the program's name, and the start-up file in the home folder that all its versions read. First match wins.
-_HOME_FILES = (("", ".gdbinit"),)
+_HOME_FILES = (("cuda-gdb", ".cuda-gdbinit"), ("", ".gdbinit"))
+_DEFAULT = "gdb"
 
 _OLDEST_PYTHON = (3, 6)
 _TIMEOUT_SECONDS = 60
@@ -31,7 +32,7 @@ class Debugger:
         answer = self._ask("--version")
         if answer.returncode:
             raise SetupError(f"{self.path} does not start ({_complaint(answer)})", _GET_GDB)
-        banner = re.search(r"^GNU gdb.*", answer.stdout, re.MULTILINE)
+        banner = re.search(r"^(GNU gdb|NVIDIA \(R\) (cuda-gdb|CUDA Debugger)).*", answer.stdout, re.MULTILINE)
         if not banner:
             raise SetupError(f"{self.path} does not answer --version as gdb does", _GET_GDB)
         return banner[0]
@@ -46,6 +47,15 @@ class Debugger:
             oldest = ".".join(map(str, _OLDEST_PYTHON))
             raise SetupError(f"{self.path} has Python {found[1]}, and gdbext needs {oldest} or later", _GET_GDB)
         return found[1]
+
+    def why_unusable(self) -> str | None:
+        """NVIDIA builds some versions of cuda-gdb without Python, which is no fault in the user's setup."""
+        try:
+            self.version()
+            self.python_version()
+        except SetupError as error:
+            return f"{error.cause}, so gdbext cannot load there. `gdbext explain DUMP` reads GPU core dumps without it."
+        return None
 
     def startup_file(self) -> Path:
         """The user's file that this gdb reads, or the one to create if there is none.
@@ -102,7 +112,7 @@ class Debugger:
 
 
 def add_gdb_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--gdb", default="gdb", metavar="PROGRAM", help="the gdb to use (default: gdb on PATH)")
+    parser.add_argument("--gdb", default=_DEFAULT, metavar="PROGRAM", help="the gdb to use (default: gdb on PATH)")
 
 
 def find_debugger(program: str) -> Debugger:
@@ -110,6 +120,12 @@ def find_debugger(program: str) -> Debugger:
     if path is None:
         raise SetupError(f"there is no program '{program}'", _GET_GDB)
     return Debugger(os.path.abspath(path))
+
+
+def cuda_gdb_beside(program: str) -> Debugger | None:
+    """The cuda-gdb on PATH, unless the user has named the one debugger that is meant."""
+    path = shutil.which("cuda-gdb") if program == _DEFAULT else None
+    return Debugger(os.path.abspath(path)) if path else None
 
 
 def usual_startup_files() -> list[Path]:

@@ -1,17 +1,19 @@
 """Load gdbext in every gdb session.
 
 Adds one marked line to the start-up file that your gdb reads, keeps a backup
-beside it, and tries the result in that gdb. Safe to repeat.
+beside it, and tries the result in that gdb. It does the same for a cuda-gdb on
+PATH. Safe to repeat.
 """
 
 import argparse
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 from gdbext.cli import user_file
 from gdbext.cli.console import Console
-from gdbext.cli.debugger import LOAD_PY, Debugger, add_gdb_argument, find_debugger
+from gdbext.cli.debugger import LOAD_PY, Debugger, add_gdb_argument, cuda_gdb_beside, find_debugger
 from gdbext.cli.setup_command import narrate
 from gdbext.cli.startup_text import source_lines, with_line
 from gdbext.errors import SetupError
@@ -28,7 +30,17 @@ def run(args: argparse.Namespace, console: Console) -> int:
 
 
 def _install(program: str) -> Iterator[str]:
-    gdb = find_debugger(program)
+    cuda_gdb = cuda_gdb_beside(program)
+    unusable = cuda_gdb and cuda_gdb.why_unusable()
+    if shutil.which(program) or cuda_gdb is None or unusable:
+        yield from _install_in(find_debugger(program), "explain-sigill")
+    if unusable:
+        yield unusable
+    elif cuda_gdb:
+        yield from _install_in(cuda_gdb, "explain-cuda")
+
+
+def _install_in(gdb: Debugger, command: str) -> Iterator[str]:
     version = gdb.version()
     gdb.python_version()
     gdb.check_engine()
@@ -43,7 +55,7 @@ def _install(program: str) -> Iterator[str]:
         yield f"{file} now has the line: source {LOAD_PY}"
         if backup:
             yield f"Its earlier text is in {backup}."
-    yield f"explain-sigill works in {version}."
+    yield f"{command} works in {version}."
 
 
 def _wanted_text(file: Path, text: bytes) -> bytes:

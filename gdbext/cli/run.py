@@ -1,4 +1,4 @@
-"""Run a command as usual, and explain on stderr any "Illegal instruction" that ends it or one of its children.
+"""Run a command as usual, and explain on stderr any "Illegal instruction" or CUDA abort in it or its children.
 
 Exit code: the command's own, or 128+N after signal N."""
 

@@ -1,6 +1,7 @@
 """Undo `gdbext install`.
 
-Removes its line from gdb's start-up files. The package and the backups stay.
+Removes its line from the start-up files of gdb and cuda-gdb.
+The package and the backups stay.
 """
 
 import argparse
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from gdbext.cli import user_file
 from gdbext.cli.console import Console
-from gdbext.cli.debugger import add_gdb_argument, find_debugger, usual_startup_files
+from gdbext.cli.debugger import add_gdb_argument, cuda_gdb_beside, find_debugger, usual_startup_files
 from gdbext.cli.setup_command import narrate
 from gdbext.cli.startup_text import source_lines, without_line
 from gdbext.errors import SetupError
@@ -45,6 +46,9 @@ def _startup_files(program: str) -> list[Path]:
     files = usual_startup_files()
     with suppress(SetupError):  # gdb may have been removed first
         files.append(find_debugger(program).startup_file())
+    with suppress(SetupError):
+        if cuda_gdb := cuda_gdb_beside(program):
+            files.append(cuda_gdb.startup_file())
     return [file for file in files if file.is_file()]
 
 

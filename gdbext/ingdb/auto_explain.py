@@ -1,4 +1,4 @@
-"""`set gdbext auto-explain`: the verdict, unasked, at a SIGILL or for a core that was just opened."""
+"""`set gdbext auto-explain`: the verdict, unasked, at a SIGILL or a CUDA error, or for a core just opened."""
 
 import contextlib
 
@@ -10,6 +10,8 @@ if TYPE_CHECKING:
 
 __all__ = ["register"]
 
+_FAULTS = ("SIGILL", "CUDA_EXCEPTION_")  # the second starts cuda-gdb's names for what stops a kernel
+
 
 class _AutoExplain:
     def __init__(self) -> None:
@@ -18,14 +20,15 @@ class _AutoExplain:
         self._seen: List[gdb.InferiorThread] = []
 
     def on_stop(self, event: "gdb.StopEvent") -> None:
-        if getattr(event, "stop_signal", None) != "SIGILL" or not gdb.parameter("gdbext auto-explain"):
+        name = getattr(event, "stop_signal", None) or ""
+        if not (name.startswith(_FAULTS) or name == "SIGABRT") or not gdb.parameter("gdbext auto-explain"):
             return
         try:
             self._last_fault = _explain(self._last_fault)
         except gdb.GdbError as error:
-            if not self._complained:
+            if name != "SIGABRT" and not self._complained:  # most aborts have nothing to do with gdbext
                 gdb.write(f"{error}\n", gdb.STDERR)
-            self._complained = True
+                self._complained = True
 
     def on_exit(self, event: object) -> None:
         self._last_fault = None
@@ -46,7 +49,8 @@ class _AutoExplain:
 
 
 def _is_core() -> bool:
-    return "- core " in (gdb.execute("maint print target-stack", to_string=True) or "")
+    stack = gdb.execute("maint print target-stack", to_string=True) or ""
+    return "- core " in stack or "- cudacore " in stack
 
 
 def _explain(last_fault: "Optional[str]") -> "Optional[str]":

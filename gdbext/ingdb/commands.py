@@ -13,9 +13,14 @@ _EXIT_ERROR = 2
 
 class _EngineCommand(gdb.Command):
     name = ""
+    category = gdb.COMMAND_DATA
+    takes_file = False
 
     def __init__(self) -> None:
-        super().__init__(self.name, gdb.COMMAND_DATA)
+        super().__init__(self.name, self.category)
+
+    def on_result(self, result: "Any") -> None:
+        """For a command that leaves gdb something to do."""
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         from . import engine
@@ -23,7 +28,9 @@ class _EngineCommand(gdb.Command):
         self.dont_repeat()
         status = _EXIT_ERROR
         try:
-            status = engine.run(self.name, argument)["status"]
+            answer = engine.run(self.name, argument)
+            self.on_result(answer["result"])
+            status = answer["status"]
         except KeyboardInterrupt:
             if engine.SHOWS_EXCEPTIONS:
                 raise gdb.GdbError("Quit") from None
@@ -39,6 +46,7 @@ class _EngineCommand(gdb.Command):
         if typed.startswith("--") and "=" in typed:
             option, _, typed = typed.partition("=")
         wants_file = option in ("-o", "--output") or (option == "--cpu" and typed.startswith(("/", ".", "~")))
+        wants_file |= self.takes_file and option != "--gpu" and not typed.startswith("-")
         if not wants_file and option != "--cpu" and not typed.startswith("-"):
             return gdb.COMPLETE_SYMBOL
         if word is None:  # gdb is only asking where words break
@@ -97,6 +105,55 @@ Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
     name = "vector-usage"
 
 
+class _ExplainCuda(_EngineCommand):
+    """Explain a CUDA error, live, in a core dump or in a GPU core dump.
+Usage: explain-cuda [--gpu sm_NN] [--json | --markdown] [-o FILE] [DUMP]
+
+Shows the error, the call that reported it, whether an earlier kernel is at
+fault, and what to do. With DUMP, a GPU core dump, or in cuda-gdb's device
+focus, it shows the kernel, its source line and the faulting instruction.
+
+  --gpu sm_NN  the GPU that the program's code should fit, such as sm_86
+  --json       one JSON object on one line
+  --markdown   for pasting into a bug report
+  -o FILE      append the report to FILE
+
+Sets $gdbext_status: 0 a fault was found, 1 no fault, 2 an error."""  # fmt: skip
+
+    name = "explain-cuda"
+    takes_file = True
+
+
+class _CatchCudaError(_EngineCommand):
+    """Stop at each CUDA call that fails, before the program aborts.
+Usage: catch-cuda-error [--launches N] [--by-name]
+       catch-cuda-error off
+
+Give it before or after `run`; it holds for later runs too.
+
+This command calls into the program: on drivers from CUDA 12.9 on, the program
+registers a callback with the driver's log, and successful calls then cost
+nothing. With older drivers, and in cuda-gdb, each call passes two breakpoints.
+
+  --launches N  remember the last N kernels launched, as suspects; each launch
+                then passes a breakpoint
+  --by-name     use the breakpoints on any driver: slower, but it calls nothing,
+                and also sees errors that the runtime finds without the driver
+
+Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
+
+    name = "catch-cuda-error"
+    category = gdb.COMMAND_BREAKPOINTS
+
+    def on_result(self, result: "Any") -> None:
+        from . import cuda_catch
+
+        if result:
+            cuda_catch.configure(**result)
+
+
 def register() -> None:
     _ExplainSigill()
     _VectorUsage()
+    _ExplainCuda()
+    _CatchCudaError()

@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import subprocess
+import sys
 from typing import Any, Dict, Iterator, Optional
 
 import gdb
@@ -23,6 +24,13 @@ _POLL_SECONDS = 0.1  # a blocking read would keep gdb from seeing Ctrl-C
 _KEPT_OUTPUT_BYTES = 1 << 16
 
 Message = Dict[str, Any]
+
+
+@answers._question
+def cuda_catch() -> Optional[Message]:
+    """Its modules are loaded only by `catch-cuda-error`."""
+    catcher = sys.modules.get(f"{__package__}.cuda_catch")
+    return catcher.current() if catcher else None
 
 
 def run(command: str, arguments: str, **overrides: object) -> Message:

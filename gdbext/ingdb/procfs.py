@@ -1,9 +1,10 @@
 """What Linux says about a thread of a local process, as proc(5) describes it. A thread may be gone at any time."""
 
+import mmap
 import re
 from typing import List
 
-__all__ = ["ancestors", "blocks", "has_ended", "is_suspended", "survives", "system_call"]
+__all__ = ["ancestors", "blocks", "has_ended", "is_suspended", "may_use_cuda", "survives", "system_call"]
 
 
 def survives(thread_id: int, number: int) -> bool:
@@ -26,6 +27,17 @@ def has_ended(thread_id: int) -> bool:
 def ancestors(pid: int) -> List[int]:
     parent = re.search(r"^PPid:\s*([1-9]\d*)", _read(pid, "status"), re.MULTILINE)
     return [int(parent.group(1)), *ancestors(int(parent.group(1)))] if parent else []
+
+
+def may_use_cuda(pid: int) -> bool:
+    """A static runtime that found no driver leaves no library behind, but it holds the name that it looked for."""
+    if re.search(r"/libcuda(rt)?[.-]", _read(pid, "maps")):
+        return True
+    try:
+        with open(f"/proc/{pid}/exe", "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as program:
+            return program.find(b"libcuda.so") >= 0
+    except (OSError, ValueError):
+        return False
 
 
 def system_call(thread_id: int) -> List[int]:

@@ -54,11 +54,11 @@ class _Cpu(gdb.Parameter):
 
 
 class _AutoExplain(gdb.Parameter):
-    """When on, gdbext gives its verdict in a few lines as the program stops on SIGILL, or as you open the core of a
-    fault. explain-sigill has the whole report."""
+    """When on, gdbext gives its verdict in a few lines as the program stops on SIGILL or dies of a CUDA error, or as
+    you open the core of either. explain-sigill and explain-cuda have the whole report."""
 
-    set_doc = "Set whether gdbext explains a SIGILL without being asked."
-    show_doc = "Show whether gdbext explains a SIGILL without being asked."
+    set_doc = "Set whether gdbext explains a SIGILL or a CUDA error without being asked."
+    show_doc = "Show whether gdbext explains a SIGILL or a CUDA error without being asked."
 
     def __init__(self) -> None:
         super().__init__("gdbext auto-explain", gdb.COMMAND_SUPPORT, gdb.PARAM_BOOLEAN)
@@ -68,7 +68,7 @@ class _AutoExplain(gdb.Parameter):
         return ""
 
     def get_show_string(self, svalue: str) -> str:
-        return f"Explaining a SIGILL without being asked is {svalue}."
+        return f"Explaining a SIGILL or a CUDA error without being asked is {svalue}."
 
 
 def register() -> None:

@@ -176,7 +176,7 @@ class _Supervisor:
 
     def _abort_may_be_a_fault(self, pid: int) -> bool:
         """Which aborts are worth the engine's time. It stays silent about one in which it finds no fault."""
-        return pid in self._took_sigill
+        return pid in self._took_sigill or procfs.may_use_cuda(pid)
 
     def _after_catchpoint(self) -> None:
         if self._fork_catchpoints and "fork" in _hit_catchpoints():
@@ -215,7 +215,7 @@ class _Supervisor:
             report = engine.run("run-report", "", **self._request["report"])["result"]
         except gdb.GdbError as error:
             self._explained.add(pid)
-            self._tell(notice=f"cannot explain the SIGILL in process {pid}: " + re.sub("^gdbext: ", "", str(error)))
+            self._tell(notice=f"cannot explain the signal in process {pid}: " + re.sub("^gdbext: ", "", str(error)))
         else:
             if report:
                 self._explained.add(pid)

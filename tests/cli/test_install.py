@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import gdb, process, tools
+from tests.support import cuda, gdb, process, tools
 from tests.support.cli import gdbext
 from tests.support.paths import LOAD_PY, PACKAGE
 
@@ -39,6 +39,43 @@ def test_a_new_user_gets_the_commands_and_uninstall_leaves_nothing(home, gdbinit
     start_gdb().check()
     gdbext("uninstall").check()
     assert list(home.iterdir()) == []
+
+
+@pytest.fixture
+def with_cuda_gdb(tmp_path_factory):
+    """The environment in which the given program is the cuda-gdb on PATH."""
+
+    def environment(program):
+        folder = tmp_path_factory.mktemp("bin")
+        (folder / "cuda-gdb").symlink_to(program)
+        return {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+
+    return environment
+
+
+@pytest.mark.wide
+def test_a_cuda_gdb_on_path_is_covered_too(home, gdbinit, with_cuda_gdb):
+    cuda_gdb = cuda.toolkit().tool("cuda-gdb")
+    env = with_cuda_gdb(cuda_gdb)
+    gdbext("install", "--gdb", tools.require("gdb"), env=env).check()
+    assert start_gdb(cuda_gdb).status != 0
+    assert "failed  cuda-gdb" in gdbext("doctor", env=env).stdout
+    assert str(home / ".cuda-gdbinit") in gdbext("install", env=env).check().stdout
+    start_gdb(cuda_gdb).check()
+    assert "ok      cuda-gdb" in gdbext("doctor", env=env).check().stdout
+    gdbext("uninstall").check()
+    assert list(home.iterdir()) == []
+
+
+@pytest.mark.wide
+def test_a_cuda_gdb_whose_python_does_not_work_gets_one_line_and_no_file(home, gdbinit, with_cuda_gdb, tmp_path):
+    wrapper = tmp_path / "without-python"
+    wrapper.write_text(f'#!/bin/sh\nPYTHONHOME=/nowhere exec {cuda.toolkit().tool("cuda-gdb")} "$@"\n')
+    wrapper.chmod(0o755)
+    env = with_cuda_gdb(wrapper)
+    assert "gdbext cannot load there" in gdbext("install", env=env).check().stdout.splitlines()[-1]
+    assert "note    cuda-gdb" in gdbext("doctor", env=env).check().stdout
+    assert list(home.iterdir()) == [gdbinit]
 
 
 def test_installing_again_changes_nothing(home, gdbinit):

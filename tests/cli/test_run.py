@@ -13,7 +13,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from tests.support import gdb, process, tools
+from tests.support import cuda, gdb, process, tools
 from tests.support.cli import gdbext
 
 RUN = [sys.executable, "-m", "gdbext", "run"]
@@ -191,6 +191,22 @@ def test_a_go_program_that_exits_from_its_handler_is_explained():
     process.run(tools.require("go"), "build", "-o", "crash").check()
     result = gdbext("run", "--json", "./crash")
     assert (result.status, [report["missing"] for report in reports(result)]) == (2, [["avx512er"]])
+
+
+@pytest.mark.wide
+@pytest.mark.parametrize("way", ["print", "throw", "handler"])
+def test_a_cuda_abort_in_a_child_is_explained_once(build, way):
+    program = build.program("cuda_sticky.cc", flags=cuda.toolkit().driver_flags, compiler="g++")
+    result = gdbext("run", "--json", "timeout", "60", program, way)
+    found = [(r["verdict"], r["cuda"]["code"], r["cuda"]["call"]) for r in reports(result)]
+    assert (result.status, found) == (134, [("cuda-error", 700, "cuModuleLoadDataEx")])
+
+
+@pytest.mark.wide
+def test_another_abort_in_a_process_that_has_cuda_passes_silently(build):
+    source = build.source("#include <cuda.h>\n#include <stdlib.h>\nint main(void) { cuInit(0); abort(); }")
+    result = gdbext("run", build.program(source, flags=cuda.toolkit().driver_flags))
+    assert (result.status, result.output) == (134, "")
 
 
 def test_it_returns_with_the_command_and_leaves_background_children_running():

@@ -1,8 +1,8 @@
-"""`set gdbext auto-explain`: a short verdict at a SIGILL, and silence otherwise."""
+"""`set gdbext auto-explain`: a short verdict at a SIGILL or a CUDA error, and silence otherwise."""
 
 import pytest
 
-from tests.support import crash, gdb, process
+from tests.support import crash, cuda, gdb, process
 
 HINT = "`explain-sigill` has"
 native = pytest.mark.native_x86
@@ -45,9 +45,19 @@ def test_batch_mode_says_nothing_of_a_core(any_gdb, faulty_core):
     assert HINT not in gdb.batch("bt", core=faulty_core, gdb=any_gdb).output
 
 
+@pytest.mark.wide
+def test_a_cuda_abort_leads_to_explain_cuda_once_live_and_in_a_core(build, tmp_path):
+    program = build.program("cuda_sticky.cc", flags=cuda.toolkit().driver_flags, compiler="g++")
+    live = gdb.batch("run handler", "continue", program=program).stdout
+    assert live.count("received signal SIGABRT") == 2
+    for text in (live, typed("bt", core=crash.natively(program, tmp_path)).stdout):
+        assert text.count("`explain-cuda` has") == text.count("CUDA error 700") == 1
+
+
 @native
-def test_other_signals_and_their_cores_pass_silently(build, tmp_path):
-    program = build.program(build.source("int main(void) { return *(volatile int *)0; }"))
+@pytest.mark.parametrize("statement", ["return *(volatile int *)0", "__builtin_abort()"])
+def test_other_signals_and_their_cores_pass_silently(build, tmp_path, statement):
+    program = build.program(build.source(f"int main(void) {{ {statement}; }}"))
     core = crash.natively(program, tmp_path)
     assert typed(core=core) == typed(core=core, load=False)
     assert gdb.batch("run", program=program) == gdb.batch("run", program=program, load=False)

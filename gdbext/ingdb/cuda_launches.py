@@ -1,0 +1,68 @@
+"""The kernels that a process launched last. A launch gives only a handle, so calls that make those are read too."""
+
+import re
+from typing import Callable, Dict, List, Optional
+
+from . import calls, cuda_symbols
+
+__all__ = ["Launches", "concerns_launches"]
+
+# From cuda.h, cuda_runtime_api.h and crt/host_runtime.h. Numbers are positions of arguments.
+_KERNEL_OF_LAUNCH = {
+    "cuLaunchKernel": 0,
+    "cuLaunchKernelEx": 1,
+    "cuLaunchCooperativeKernel": 0,
+    "cudaLaunchKernel": 0,
+    "cudaLaunchKernelExC": 1,
+    "cudaLaunchCooperativeKernel": 0,
+    "__cudaLaunchKernel": 0,
+}
+_GRAPH_LAUNCHES = ("cuGraphLaunch", "cudaGraphLaunch")
+# These store a handle through their first argument.
+_HANDLE_FROM_NAME = {"cuModuleGetFunction": 2, "cuLibraryGetKernel": 2, "cudaLibraryGetKernel": 2}
+_HANDLE_FROM_HANDLE = {"cuKernelGetFunction": 1, "cudaGetKernel": 1, "cudaGetFuncBySymbol": 1, "__cudaGetKernel": 1}
+_REGISTER, _REGISTERED_HANDLE, _REGISTERED_NAME = "__cudaRegisterFunction", 1, 3
+_ALL = {*_KERNEL_OF_LAUNCH, *_GRAPH_LAUNCHES, *_HANDLE_FROM_NAME, *_HANDLE_FROM_HANDLE, _REGISTER}
+
+
+def concerns_launches(function: str) -> bool:
+    return _plain(function) in _ALL
+
+
+class Launches:
+    def __init__(self) -> None:
+        self.limit = 0
+        self._kernels: List[str] = []
+        self._names: Dict[int, str] = {}
+
+    def last(self) -> List[str]:
+        return self._kernels[-self.limit :] if self.limit else []
+
+    def at_entry(self, function: str, from_runtime: bool) -> Optional[Callable[[], None]]:
+        """What to do once the call has succeeded, if anything. A launch by the runtime is counted in the runtime."""
+        function = _plain(function)
+        if function in _HANDLE_FROM_NAME:
+            return self._namer(calls.string_at(calls.argument(_HANDLE_FROM_NAME[function])))
+        if function in _HANDLE_FROM_HANDLE:
+            return self._namer(self._name(calls.argument(_HANDLE_FROM_HANDLE[function])))
+        if function == _REGISTER:
+            self._names[calls.argument(_REGISTERED_HANDLE)] = calls.string_at(calls.argument(_REGISTERED_NAME))
+        elif not from_runtime:
+            graph = function in _GRAPH_LAUNCHES
+            kernel = "(a graph)" if graph else self._name(calls.argument(_KERNEL_OF_LAUNCH[function]))
+            self._kernels = [*self.last(), kernel]
+        return None
+
+    def _namer(self, name: str) -> Callable[[], None]:
+        place = calls.argument(0)
+        return lambda: self._names.update({calls.pointer_at(place): name})
+
+    def _name(self, handle: int) -> str:
+        """The runtime's handle is the address of a function on the host that has the kernel's name."""
+        if handle not in self._names:
+            self._names[handle] = cuda_symbols.symbol_at(handle) or f"(unknown kernel {handle:#x})"
+        return self._names[handle]
+
+
+def _plain(function: str) -> str:
+    return re.sub(r"(_v\d+)?(_pt[sd][sz])?$", "", function)
