@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from gdbext.cpu.features import catalogue
-from gdbext.cpu.table import read_table
+from gdbext.tables import read_table
 
 DATA = Path(__file__).parent.parent / "gdbext" / "cpu" / "x86"
 

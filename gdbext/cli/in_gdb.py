@@ -18,7 +18,7 @@ __all__ = ["collector_for", "crash_in", "readable_address"]
 def collector_for(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Collector:
     target = session.target()
     program = Program(target, Search(None, session.sysroot, tuple(session.library_folders)), session.syntax)
-    caught: dict[str, Any] = {}
+    caught: dict[str, Any] = session.channel.try_ask("cuda_catch") or {}
     cuda = CudaRequest(
         about_cuda, chosen_gpu(args), caught.get("code"), caught.get("call"), tuple(caught.get("launches", ()))
     )

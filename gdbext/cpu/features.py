@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from gdbext.cpu.registry import Family, family_of
-from gdbext.cpu.table import read_table
+from gdbext.tables import read_table
 
 __all__ = ["CpuidBit", "Feature", "catalogue", "feature", "level_needed", "levels"]
 

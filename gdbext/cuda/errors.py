@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gdbext.cpu.table import read_table
+from gdbext.tables import read_table
 
 __all__ = ["CudaError", "Message", "all_errors", "error_for", "error_named", "error_numbered", "messages"]
 

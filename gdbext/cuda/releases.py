@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from gdbext.cpu.table import read_table
+from gdbext.tables import read_table
 
 __all__ = ["Release", "Version", "compiles", "dotted", "first_for_gpu", "first_for_ptx", "first_without", "release_of"]
 

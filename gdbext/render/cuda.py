@@ -41,8 +41,10 @@ def cuda_rows(failure: CudaFailure) -> Iterator[tuple[str, Line]]:
         yield "thread", [", ".join(indices)]
     if fault.address is not None:
         yield "touched", [Code(hex(fault.address))]
-    if gpu := [part for part in (fault.device, failure.gpu, failure.driver and f"driver {failure.driver}") if part]:
+    if gpu := [part for part in (fault.device, failure.gpu) if part]:
         yield "gpu", [", ".join(gpu)]
+    if failure.driver:
+        yield "driver", [failure.driver]
 
 
 def cuda_object(failure: CudaFailure) -> dict[str, Any]:

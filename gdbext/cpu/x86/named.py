@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gdbext.cpu.features import catalogue, levels
 from gdbext.cpu.model import Cpu, NamedCpu
-from gdbext.cpu.table import read_table
+from gdbext.tables import read_table
 
 __all__ = ["Signature", "find_named", "model_of", "named_cpus"]
 

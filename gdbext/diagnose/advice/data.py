@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from gdbext.cpu.features import catalogue, feature, levels
-from gdbext.cpu.table import read_table
+from gdbext.tables import read_table
 
 __all__ = ["Row", "builds_on", "expanded", "rows"]
 
