@@ -9,13 +9,19 @@ from typing import NamedTuple
 from gdbext.cpu.registry import Family, family_of
 from gdbext.tables import read_table
 
-__all__ = ["CpuidBit", "Feature", "catalogue", "feature", "level_needed", "levels"]
+__all__ = ["CpuidBit", "Feature", "HwcapBit", "catalogue", "feature", "level_needed", "levels"]
 
 
 class CpuidBit(NamedTuple):
     leaf: int
     subleaf: int
     register: str
+    bit: int
+
+
+class HwcapBit(NamedTuple):
+    word: int
+    """1 for AT_HWCAP, 2 for AT_HWCAP2, 3 for AT_HWCAP3."""
     bit: int
 
 
@@ -31,6 +37,7 @@ class Feature:
     """The registers that the kernel must switch on for it."""
     level: str | None = None
     compiler_flag: str | None = None
+    """An option, or, without a leading dash, a suffix for `-march`."""
     requires: frozenset[str] = frozenset()
     """Its direct prerequisites."""
     dropped: bool = False
@@ -40,6 +47,7 @@ class Feature:
     intel: str | None = None
     amd: str | None = None
     cpuid: CpuidBit | None = None
+    hwcap: HwcapBit | None = None
     linux_since: tuple[int, ...] | None = None
     """The first kernel whose /proc/cpuinfo always shows it. None: its absence there proves nothing."""
     implied_by: str | None = None
@@ -94,6 +102,7 @@ def _feature(row: dict[str, str]) -> Feature:
         intel=cell("intel"),
         amd=cell("amd"),
         cpuid=_cpuid_bit(row["cpuid"]) if cell("cpuid") else None,
+        hwcap=HwcapBit(*map(int, row["hwcap"].split("."))) if cell("hwcap") else None,
         linux_since=tuple(map(int, row["linux"].split("."))) if cell("linux") else None,
         implied_by=cell("implied_by"),
         comes_with=cell("comes_with"),

@@ -45,7 +45,12 @@ class Family:
         return cast(Backend, import_module(f"gdbext.cpu.{self.package}.backend"))
 
 
-FAMILIES = (Family("x86", ("x86_64", "i386"), ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4")),)
+FAMILIES = (
+    Family("x86", ("x86_64", "i386"), ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4")),
+    Family("aarch64", ("aarch64",), ("armv8-a", *(f"armv8.{minor}-a" for minor in range(1, 10)))),
+    Family("arm", ("arm", "thumb"), ("armv6", "armv7-a", "armv8-a")),
+    Family("riscv64", ("riscv64",), ("rv64gc",)),
+)
 
 
 def family_of(arch: str) -> Family | None:
