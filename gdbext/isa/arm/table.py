@@ -1,0 +1,33 @@
+"""The rows of rules.tsv, by mnemonic."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from gdbext.tables import read_table
+
+__all__ = ["CORE_REGISTER", "RULES", "Rule"]
+
+CORE_REGISTER = r"\b(?:r\d+|sp|lr|pc)\b"
+CLASSES = {"SCALAR": r"\.f64|\bs\d", "SCALAR_HALF": r"\.f16.*\bs\d", "CORE_REGISTER": CORE_REGISTER}
+
+
+@dataclass(frozen=True)
+class Rule:
+    when: re.Pattern[str]
+    needs: frozenset[str]
+    kind: str
+    remark: str | None
+
+
+def _read() -> dict[str, list[Rule]]:
+    rules: dict[str, list[Rule]] = {}
+    for row in read_table(Path(__file__).with_name("rules.tsv")):
+        when = re.compile(CLASSES.get(row["when"], row["when"]))
+        rule = Rule(when, frozenset(row["needs"].split()), row["kind"], row["remark"] or None)
+        for mnemonic in row["mnemonics"].split():
+            rules.setdefault(mnemonic, []).append(rule)
+    return rules
+
+
+RULES = _read()
