@@ -9,9 +9,22 @@ from gdbext.isa.riscv64.rules import Rule
 __all__ = ["csr_access"]
 
 _NUMBERS = {
-    **{"fflags": 0x001, "frm": 0x002, "fcsr": 0x003, "ssp": 0x011, "seed": 0x015, "jvt": 0x017},
-    **{"vstart": 0x008, "vxsat": 0x009, "vxrm": 0x00A, "vcsr": 0x00F, "vl": 0xC20, "vtype": 0xC21, "vlenb": 0xC22},
-    **{"cycle": 0xC00, "time": 0xC01, "instret": 0xC02},
+    "fflags": 0x001,
+    "frm": 0x002,
+    "fcsr": 0x003,
+    "ssp": 0x011,
+    "seed": 0x015,
+    "jvt": 0x017,
+    "vstart": 0x008,
+    "vxsat": 0x009,
+    "vxrm": 0x00A,
+    "vcsr": 0x00F,
+    "vl": 0xC20,
+    "vtype": 0xC21,
+    "vlenb": 0xC22,
+    "cycle": 0xC00,
+    "time": 0xC01,
+    "instret": 0xC02,
     **{f"hpmcounter{n}": 0xC00 + n for n in range(3, 32)},
 }
 _NAMES = {number: name for name, number in _NUMBERS.items()}

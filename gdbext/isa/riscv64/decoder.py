@@ -7,12 +7,13 @@ from pathlib import Path
 
 import capstone
 
+from gdbext.isa.capstone_base import undecoded
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.isa.riscv64.meaning import describe, split_operands
 from gdbext.isa.riscv64.rules import parse_needs
 from gdbext.tables import read_table
 
-__all__ = ["LONGEST", "PARCEL", "decode"]
+__all__ = ["LONGEST", "decode_unit", "length"]
 
 PARCEL = 2
 LONGEST = 4
@@ -32,13 +33,13 @@ _LUI_OF_ZERO = (0xF07F, 0x6001)
 _LONGER_THAN_32_BITS = (0x1F, 0x1F)
 
 
-def decode(data: bytes, address: int | None) -> Instruction:
-    size = LONGEST if data and data[0] & 3 == 3 else PARCEL
-    data = bytes(data[:size])
-    if len(data) < size:
-        return Instruction(address, data, None, kind=Kind.TRUNCATED)
+def length(data: bytes) -> int:
+    return LONGEST if data and data[0] & 3 == 3 else PARCEL
+
+
+def decode_unit(data: bytes, address: int | None) -> Instruction:
     word = int.from_bytes(data, "little")
-    spelled = _spell(word, size, address or 0)
+    spelled = _spell(word, len(data), address or 0)
     if spelled is None:
         return _unknown(word, data, address)
     mnemonic, operands = spelled
@@ -83,9 +84,7 @@ def _unknown(word: int, data: bytes, address: int | None) -> Instruction:
         if _matches(word, shape):
             return Instruction(address, data, None, kind=Kind.GUESSED, needs=needs, exact=False, remark=remark)
     longer = "it begins an instruction of more than 32 bits, and no standard extension has one"
-    return Instruction(
-        address, data, None, kind=Kind.INVALID, remark=longer if _matches(word, _LONGER_THAN_32_BITS) else None
-    )
+    return undecoded(address, data, Kind.INVALID, longer if _matches(word, _LONGER_THAN_32_BITS) else None)
 
 
 def _matches(word: int, shape: tuple[int, int]) -> bool:

@@ -51,7 +51,9 @@ def describe(address: int | None, data: bytes, text: str, mnemonic: str, operand
 
 
 def _flow(mnemonic: str, operands: Sequence[str]) -> Flow:
-    if mnemonic in ("j", "jr") or (mnemonic in ("jal", "jalr") and len(operands) > 1 and operands[0] == "zero"):
+    # Only ra and t0 hold return addresses: a stub of the linkage table jumps with `jalr t1, t3`.
+    links = len(operands) < 2 or operands[0] in ("ra", "t0")
+    if mnemonic in ("j", "jr") or (mnemonic in ("jal", "jalr") and not links):
         return Flow.RETURN if operands and operands[-1] in ("ra", "0(ra)") else Flow.JUMP
     if mnemonic in ("jal", "jalr"):
         return Flow.CALL

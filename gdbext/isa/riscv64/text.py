@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from gdbext.isa.instruction import Instruction
-from gdbext.isa.riscv64.decoder import LONGEST, decode
+from gdbext.isa.riscv64.decoder import LONGEST, decode_unit, length
 from gdbext.isa.riscv64.meaning import describe, split_operands
 from gdbext.isa.riscv64.rules import rule_of
 
@@ -16,7 +16,8 @@ _REGISTER = re.compile(rf"{_INTEGER}|f([ts]\d|[ts]1[01]|a[0-7])|v([12]?\d|3[01])
 _NUMBER = r"-?(0x[0-9a-f.]+(p[-+]?\d+)?|\d[0-9a-f]*|\d+\.\d+(e[-+]?\d+)?)"
 _OTHER_OPERAND = re.compile(rf"{_NUMBER}|e\d+|mf?\d|d\d|[tm][au]|r(ne|tz|dn|up|mm)|dyn|min|inf|nan|i?o?r?w?")
 _NAMES_NO_REGISTER = re.compile(
-    r"(c\.)?(unimp|ebreak|j|ntl\..*|mop\..*)|jal|ecall|fence.*|wrs\..*|[msd]ret|sfence\..*|csr[wsc]i|fs(rm|flags)i|lpad|th\..*"
+    r"(c\.)?(unimp|ebreak|j|ntl\..*|mop\..*)|c\.nop|jal|ecall|fence.*|wrs\..*"
+    r"|[msd]ret|sfence\..*|csr[wsc]i|fs(rm|flags)i|lpad|th\..*"
 )
 # What binutils prints for an instruction of an extension that it does not know or was not told of.
 _RAW = re.compile(r"(?:\.insn [24], ?|\.[24]byte )0x([0-9a-f]{1,8})")
@@ -25,7 +26,8 @@ _COMMENT = re.compile(r" (# |; |<).*")
 _ZCB_REGISTER = r"(s[01]|a[0-5])"
 _MAY_BE_ZCB = re.compile(
     rf"(lbu|sb) {_ZCB_REGISTER},(0x)?[0-3]\({_ZCB_REGISTER}\)|(lhu?|sh) {_ZCB_REGISTER},(0x)?[02]\({_ZCB_REGISTER}\)"
-    rf"|(not|zext\.[bhw]|sext\.[bh]) (?P<one>{_ZCB_REGISTER}),(?P=one)|mul (?P<two>{_ZCB_REGISTER}),(?P=two),{_ZCB_REGISTER}"
+    rf"|(not|zext\.[bhw]|sext\.[bh]) (?P<one>{_ZCB_REGISTER}),(?P=one)"
+    rf"|mul (?P<two>{_ZCB_REGISTER}),(?P=two),{_ZCB_REGISTER}"
 )
 
 
@@ -33,7 +35,8 @@ def from_text(text: str, address: int | None) -> Instruction | None:
     text = " ".join(text.split())
     plain = _COMMENT.sub("", text).lower()
     if raw := _RAW.fullmatch(plain):
-        return replace(decode(int(raw[1], 16).to_bytes(LONGEST, "little"), address), data=b"")
+        data = int(raw[1], 16).to_bytes(LONGEST, "little")
+        return replace(decode_unit(data[: length(data)], address), data=b"")
     mnemonic, _, rest = plain.partition(" ")
     operands = split_operands(rest)
     if rule_of(mnemonic) is None or not _operands_fit(mnemonic, operands):
