@@ -1,13 +1,45 @@
 """What a kernel's list of features proves, whether it comes as hwcap bits or as words."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.model import Cpu, NamedCpu
 
-__all__ = ["Version", "listed_cpu", "with_model"]
+__all__ = ["Listing", "Version", "kernel_of", "listed_cpu", "merged_cpu", "with_model"]
 
 Version = tuple[int, ...]
+
+_UNAME = re.compile(r"\bLinux (?:version|[\w.-]{1,64}) (\d{1,2}\.\d{1,2})\.\d")
+_PROCESSOR = re.compile(r"\bprocessor\s{0,40}:\s{0,40}(\d{1,5})\b")
+
+
+class Listing(NamedTuple):
+    """One list of features in a text."""
+
+    shown: frozenset[str]
+    passed_over: frozenset[str]
+    """Not shown, and not lost where the list was cut short."""
+
+
+def kernel_of(text: str, release: str | None) -> Version:
+    """The oldest kernel that the text names, unless its `release` is known."""
+    stated = [re.match(r"(\d+)\.(\d+)", version) for version in ([release] if release else _UNAME.findall(text))]
+    return min(((int(match[1]), int(match[2])) for match in stated if match), default=(0,))
+
+
+def merged_cpu(arch: str, source: str, text: str, listings: Sequence[Listing], kernel: Version) -> Cpu:
+    """A thread may run on any core of one machine, so it has what all have. Several machines decide less."""
+    shown = frozenset().union(*(listing.shown for listing in listings))
+    passed_over = frozenset().union(*(listing.passed_over for listing in listings))
+    disputed = shown & passed_over
+    numbers = _PROCESSOR.findall(text)
+    if not disputed or len(set(numbers)) == len(numbers) >= len(listings):
+        return listed_cpu(arch, source, shown - disputed, passed_over, kernel)
+    remark = "The text lists the features of different CPUs, so only what they agree on is known. Give one with --cpu."
+    return replace(listed_cpu(arch, source, shown - disputed, passed_over - disputed, kernel), remarks=(remark,))
 
 
 def listed_cpu(arch: str, source: str, shown: frozenset[str], passed_over: frozenset[str], kernel: Version) -> Cpu:

@@ -6,6 +6,7 @@ import stat
 from dataclasses import replace
 from functools import cache
 
+from gdbext.cpu.arm.aarch32 import in_aarch32
 from gdbext.cpu.cpuinfo import cpu_from_text
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import FAMILIES, family_of
@@ -27,6 +28,8 @@ def resolve_cpu(spec: str, arch: str | None = None) -> Cpu:
     cpu = replace(_find(spec), source="option")
     if arch is None or arch == cpu.arch:
         return cpu
+    if cpu.arch == "aarch64" and family_of(arch) is family_of("arm") and (narrow := in_aarch32(cpu)):
+        cpu = narrow
     family = family_of(cpu.arch)
     if family is None or arch not in family.architectures[family.architectures.index(cpu.arch) :]:
         raise UsageError(f"--cpu {spec!r} is an {cpu.arch} CPU, which cannot run {arch} code", f"Name an {arch} CPU.")
@@ -85,7 +88,7 @@ def _suggestion(spec: str) -> str:
 
     if close := get_close_matches(spec.lower()[:100], cpu_names(), n=3):
         return f"Did you mean {' or '.join(close)}?"
-    return "Give a name such as haswell, zen3 or x86-64-v2, `host`, or a file of lscpu output."
+    return "Give a name such as haswell, zen3, x86-64-v2 or graviton2, `host`, or a file of lscpu output."
 
 
 def _from_file(path: str) -> Cpu:

@@ -4,16 +4,19 @@ import re
 from collections.abc import Iterable, Mapping
 
 from gdbext.cpu.aarch64 import deduce as aarch64
+from gdbext.cpu.aarch64.midr import recorded_id
 from gdbext.cpu.arm import deduce as arm
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.listing import listed_cpu
 from gdbext.cpu.model import Cpu
+from gdbext.cpu.riscv64.vectors import maybe_draft
 
 __all__ = ["cpu_of_process"]
 
 # Linux's include/uapi/linux/auxvec.h.
 _AT_HWCAP = {1: 16, 2: 26, 3: 29}
 _AT_RSEQ_FEATURE_SIZE = 27
+_AT_L1I_CACHESIZE = 40
 _AT_MINSIGSTKSZ = 51
 # The first kernel that passes each entry, which dates the one that started the process.
 _FIRST_PASSED = {
@@ -34,8 +37,11 @@ def cpu_of_process(arch: str, auxv: Mapping[int, int], platform: str | None, dat
     kernel = max((version for entry, version in _FIRST_PASSED[arch].items() if entry in auxv), default=(0,))
     cpu = listed_cpu(arch, "auxv", shown, frozenset(bits), kernel)
     if arch == "aarch64":
-        return aarch64.deduced(cpu)
+        found = recorded_id(data) if "cpuid" in shown else None
+        return aarch64.deduced(cpu, {found} if found else set())
     if arch == "arm":
         stated = _PLATFORM.fullmatch(platform or "")
         return arm.deduced(cpu, int(stated[1]) if stated else None)
-    return cpu
+    # Linux 6.5 brought both V 1.0 and AT_MINSIGSTKSZ. qemu passes no cache sizes, and neither entry.
+    vendor_kernel = _AT_L1I_CACHESIZE in auxv and _AT_MINSIGSTKSZ not in auxv
+    return maybe_draft(cpu) if "v" in shown and vendor_kernel else cpu

@@ -36,7 +36,7 @@ def test_every_name_for_completion_resolves_to_known_features():
     for name in set(cpu_names()) - {"host"}:
         model = resolve_cpu(name).model
         assert name in (model.name, *model.aliases)
-        assert model.features | model.usual | model.varying <= catalogue("x86_64").keys()
+        assert model.features | model.usual | model.varying <= {*catalogue(resolve_cpu(name).arch), "aarch32"}
 
 
 @pytest.mark.parametrize("target", ARCHSPEC, ids=str)

@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+from gdbext.cpu.designs import design_with_id
 from gdbext.cpu.features import catalogue
+from gdbext.cpu.listing import with_model
 from gdbext.cpu.model import Cpu
 
-__all__ = ["deduced"]
+__all__ = ["APPLE_GUEST", "APPLE_GUEST_ID", "deduced"]
+
+APPLE_GUEST = "Apple silicon"
+APPLE_GUEST_ID = (0x61, 0)  # macOS hides the part number from its guests
 
 # What a CPU without LSE atomics, so an Armv8.0 one, can have.
 _IN_ARMV8_0 = frozenset(
@@ -13,7 +18,15 @@ _IN_ARMV8_0 = frozenset(
 )
 
 
-def deduced(cpu: Cpu) -> Cpu:
+def deduced(cpu: Cpu, ids: set[tuple[int, int]]) -> Cpu:
+    """`ids` holds the implementer and part number of each kind of core."""
+    models = {design_with_id(cpu.arch, *each) for each in ids}
+    if ids == {APPLE_GUEST_ID}:
+        cpu = replace(cpu, name=APPLE_GUEST, virtual=True)
+    elif len(models) == 1:
+        cpu = with_model(cpu, models.pop())
+    elif models and None not in models:
+        cpu = replace(cpu, name=" and ".join(sorted(model.title for model in models if model)))
     absent, remarks = cpu.absent, cpu.remarks
     if "atomics" in absent:
         absent |= catalogue(cpu.arch).keys() - _IN_ARMV8_0 - cpu.present

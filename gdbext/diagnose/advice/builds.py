@@ -13,7 +13,8 @@ from gdbext.scan.spread import Built
 __all__ = ["baseline_package", "guard_the_call", "rebuild"]
 
 _FLAGS_SHOWN = 4
-_TARGET_FLAG = re.compile(r"(?:-march=|-mcpu=|-C ?target-cpu=|GOAMD64=)([\w.+-]{1,40})")
+_TARGET_FLAG = re.compile(r"(?:-march=|-mcpu=|-C ?target-cpu=|GO(?:AMD64|ARM64|ARM|RISCV64)=)([\w.+-]{1,400})")
+_FPU_FLAG = re.compile(r"-mfpu=[\w-]{1,40}")
 _VERSION = re.compile(r"\d[\w.]{0,30}")
 
 
@@ -48,15 +49,19 @@ def rebuild(case: Case, names: frozenset[str]) -> str:
             "in assembly or a target attribute: make that code test the CPU first, or leave it out of the build."
         )
     start = f"Install a build of {owner} without {titles}"
-    target = _toolchain(case)
-    if target is None:
+    targets = _toolchain(case)
+    if not targets:
         return f"{start}, or rebuild it without {_flags(culprits, 'and') or 'the options that turn that on'}."
-    march = _march(case, names, target["baseline"])
+    march = _march(case, names, targets[-1]["baseline"])
+    target = next(row for row in targets if _suits(case, row, march))
     ladder = levels(case.arch)
     option = target["option"].format(march=march, number=ladder.index(march) + 1 if march in ladder else 1)
     if culprits:
         return f"{start}, or rebuild it with `{option}` in place of {_flags(culprits, 'and')}."
-    guesses = [target["usual"], *(f.compiler_flag for f in case.features(names) if not target["language"])]
+    guesses = [
+        target["usual"],
+        *(_as_option(case, f.compiler_flag) for f in case.features(names) if not target["language"]),
+    ]
     dropped = _flags([flag for flag in dict.fromkeys(guesses) if flag], "or")
     return f"{start}, or rebuild it with `{option}`{f' in place of {dropped}' if dropped else ''}."
 
@@ -73,7 +78,11 @@ def guard_the_call(case: Case, names: frozenset[str]) -> Iterator[str]:
 def _target_recorded(case: Case) -> bool:
     """Whether the flags are this code's own, name a known CPU, and add nothing that may bring more with it."""
     build, cpu = case.crash.build, case.crash.cpu
-    if build is None or build.source not in ("dwarf", "go-build-info") or not any(map(_target_of, build.flags)):
+    if (
+        build is None
+        or build.source not in ("dwarf", "go-build-info")
+        or not any(_target_of(case, flag) for flag in build.flags)
+    ):
         return False
     added = [row.name for row in catalogue(case.arch).values() if row.compiler_flag in build.flags]
     return all(cpu and cpu.can_use(name) for name in added)
@@ -84,9 +93,16 @@ def _owner(case: Case) -> str:
     return f"{package.name} ({file})" if package and package.name != file else file
 
 
-def _toolchain(case: Case) -> Row | None:
-    by_language = {row["language"]: row for row in rows("targets", case.arch)}
-    return by_language.get((case.language or "").lower()) or by_language.get("")
+def _toolchain(case: Case) -> list[Row]:
+    targets = rows("targets", case.arch)
+    own = [row for row in targets if row["language"] == (case.language or "").lower()]
+    return own or [row for row in targets if not row["language"]]
+
+
+def _suits(case: Case, target: Row, march: str) -> bool:
+    cpu = case.crash.cpu
+    lacking = not target["lacks"] or any(cpu and cpu.has(name) is False for name in target["lacks"].split())
+    return lacking and (not target["levels"] or march in target["levels"].split())
 
 
 def _march(case: Case, names: frozenset[str], baseline: str) -> str:
@@ -113,15 +129,27 @@ def _culprits(case: Case, names: frozenset[str]) -> list[str]:
         return ["-march=native"]  # gcc records what it stood for, which the user will find in no makefile
     targets = [flag for flag in case.build_flags if _TARGET_FLAG.fullmatch(flag)]
     # A target that is not known here may bring anything.
-    suspects = [flag for flag in targets if (aim := _target_of(flag)) is None or any(map(aim.has, names))]
+    suspects = [flag for flag in targets if (aim := _target_of(case, flag)) is None or any(map(aim.has, names))]
+    if any(builds_on(case.arch, name, ["vfp"]) for name in names):
+        suspects += [flag for flag in case.build_flags if _FPU_FLAG.fullmatch(flag)]
     return list(dict.fromkeys([*suspects, *(flag for flag in case.build_flags if flag in unwanted)]))
 
 
-def _target_of(flag: str) -> Cpu | None:
+def _target_of(case: Case, flag: str) -> Cpu | None:
     match = _TARGET_FLAG.fullmatch(flag)
     name = match and (f"x86-64-{match[1]}".removesuffix("-v1") if flag.startswith("GOAMD64") else match[1])
     # The flag is untrusted, and `resolve_cpu` would take any other word for a file.
-    return resolve_cpu(name) if name and name in cpu_names() and name not in ("native", "host") else None
+    if not name or name not in cpu_names() or name in ("native", "host"):
+        return None
+    # A 32-bit Arm target leaves the floating-point unit, and so NEON, to the compiler's defaults.
+    return None if case.arch in ("arm", "thumb") else resolve_cpu(name)
+
+
+def _as_option(case: Case, flag: str | None) -> str | None:
+    """A suffix for `-march` is shown in its place."""
+    if flag is None or flag.startswith("-"):
+        return flag
+    return f"-march={'rv64gc' if case.arch == 'riscv64' else '...'}{flag}"
 
 
 def _flags(flags: list[str], conjunction: str) -> str:

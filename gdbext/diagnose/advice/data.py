@@ -15,6 +15,7 @@ Row = Mapping[str, str]
 @cache
 def rows(table: str, arch: str) -> tuple[Row, ...]:
     """The rows for `arch`; all of them in a table without that column."""
+    arch = "arm" if arch == "thumb" else arch
     return tuple(row for row in read_table(Path(__file__).with_name(f"{table}.tsv")) if row.get("arch", arch) == arch)
 
 

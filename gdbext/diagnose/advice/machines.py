@@ -24,7 +24,10 @@ def under_qemu(case: Case) -> bool:
 def virtual_cpu(case: Case, names: frozenset[str]) -> Iterator[str]:
     cpu, titles = case.crash.cpu, listed(case.titles(names))
     if under_qemu(case):
-        if names <= expanded(case.arch, _fact(case, "qemu_runs")):
+        if case.arch == "riscv64":
+            options = "".join(f",{name}=true" for name in sorted(names))
+            yield f"Start qemu with `-cpu rv64{options}`. If it refuses a name, that takes a newer qemu."
+        elif names <= expanded(case.arch, _fact(case, "qemu_runs")):
             yield f"Start qemu with `-cpu max`, which has {titles}."
     elif cpu is None or any(f.dropped for f in case.features(names)):
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from gdbext.diagnose.advice.architectures import draft_vectors, outline_atomics, streaming_only
 from gdbext.diagnose.advice.builds import baseline_package, guard_the_call, rebuild
 from gdbext.diagnose.advice.libraries import override, switches
 from gdbext.diagnose.advice.machines import HOST_TYPE, other_cpus, under_qemu, virtual_cpu
@@ -17,8 +18,12 @@ def for_missing(case: Case, missing: frozenset[str]) -> Iterator[str]:
     everything = missing | frozenset(case.usage.missing or () if case.usage else ())
     yield from switches(case, missing)
     yield from baseline_package(case, everything)
+    yield from draft_vectors(case, missing)
+    yield from streaming_only(case, missing)
     yield from virtual_cpu(case, everything)
     yield from _unless_forced(case, everything)
+    if not override(case):
+        yield from outline_atomics(case, everything)
     yield from guard_the_call(case, missing)
     yield from other_cpus(case, everything)
 
@@ -49,9 +54,13 @@ def for_unknown(case: Case) -> Iterator[str]:
     names = case.support.unknown
     if override(case):
         yield from switches(case, names)
+    yield from draft_vectors(case, names)
+    where = ""
+    if case.arch == "riscv64":
+        where = " in the isa line, which settles it if the kernel is recent enough to know the name"
     yield (
         "Run `cat /proc/cpuinfo > cpu.txt` on the machine in question, and repeat this command with `--cpu cpu.txt`. "
-        f"It looks for {listed(sorted(names))}."
+        f"It looks for {listed(sorted(names))}{where}."
     )
     if not override(case):
         step = next(_avoiding(case, names))
