@@ -12,7 +12,8 @@ from gdbext.isa.arm.disassembler import disassemble, it_conditions, thumb_length
 from gdbext.isa.arm.form import Form, parse
 from gdbext.isa.arm.registers import BITS
 from gdbext.isa.arm.text import from_text
-from gdbext.isa.instruction import Demand, Flow, Instruction, Kind, Syntax
+from gdbext.isa.capstone_base import CapstoneArchitecture, undecoded
+from gdbext.isa.instruction import Demand, Instruction, Kind, Syntax
 
 __all__ = ["Arm"]
 
@@ -27,16 +28,16 @@ class Decoded(NamedTuple):
     literal: tuple[int, int] | None = None
 
 
-class Arm:
-    longest_instruction = 4
-
+class Arm(CapstoneArchitecture):
     def __init__(self, name: str) -> None:
         self.name = name
         self.thumb = name == "thumb"
 
-    def decode(self, data: bytes, address: int | None = None, syntax: Syntax = "att") -> Instruction:
-        data = bytes(data[:4])
-        found = _decode(data[: thumb_length(data)] if self.thumb else data, self.thumb).instruction
+    def length(self, data: bytes) -> int:
+        return thumb_length(data) if self.thumb else 4
+
+    def decode_unit(self, unit: bytes, address: int | None) -> Instruction:
+        found = _decode(unit, self.thumb).instruction
         return replace(found, target=None) if address is None else self.place(found, address)
 
     def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
@@ -88,7 +89,7 @@ class Arm:
 
 
 def _undecoded(data: bytes, kind: Kind, remark: str | None = None, address: int | None = None) -> Decoded:
-    return Decoded(Instruction(address, data, None, kind=kind, remark=remark, flow=Flow.STOP))
+    return Decoded(undecoded(address, data, kind, remark))
 
 
 @lru_cache(maxsize=1 << 16)

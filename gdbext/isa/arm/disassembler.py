@@ -1,5 +1,6 @@
 """Bytes to text through capstone, kept free of the state that capstone carries from one instruction to the next."""
 
+import re
 import struct
 
 from capstone import CS_ARCH_ARM, CS_MODE_ARM, CS_MODE_THUMB, CS_MODE_V8, Cs
@@ -12,6 +13,8 @@ WORD = struct.Struct("<I")
 HALFWORDS = struct.Struct("<HH")
 FIRST_WIDE = 0xE8
 IT = 0xBF
+# capstone writes `[r0:0x80]` where assemblers and other disassemblers have `[r0:128]`.
+ALIGNMENT = re.compile(r"(?<=:)0x[0-9a-f]+")
 # Each mode of capstone refuses some of the other's instructions: `swp` and `mrc` in one, `hlt` in the other.
 ARM = (Cs(CS_ARCH_ARM, CS_MODE_ARM | CS_MODE_V8), Cs(CS_ARCH_ARM, CS_MODE_ARM))
 THUMB = (Cs(CS_ARCH_ARM, CS_MODE_THUMB | CS_MODE_V8), Cs(CS_ARCH_ARM, CS_MODE_THUMB))
@@ -40,7 +43,7 @@ def disassemble(data: bytes, address: int, thumb: bool) -> str | None:
     for decoder in THUMB if thumb else ARM:
         for _, size, mnemonic, operands in decoder.disasm_lite(data, address & 0xFFFFFFFF, 1):
             if size == len(data):
-                return f"{mnemonic} {operands}".strip()
+                return f"{mnemonic} {ALIGNMENT.sub(lambda bits: str(int(bits[0], 16)), operands)}".strip()
     return None
 
 

@@ -9,7 +9,7 @@ from gdbext.tables import read_table
 __all__ = ["CORE_REGISTER", "RULES", "Rule"]
 
 CORE_REGISTER = r"\b(?:r\d+|sp|lr|pc)\b"
-CLASSES = {"SCALAR": r"\.f64|\bs\d", "SCALAR_HALF": r"\.f16.*\bs\d", "CORE_REGISTER": CORE_REGISTER}
+CLASSES = {"SCALAR": r"\.f64| s\d", "SCALAR_HALF": r"\.f16.* s\d", "CORE_REGISTER": CORE_REGISTER}
 
 
 @dataclass(frozen=True)
