@@ -6,7 +6,7 @@ from dataclasses import replace
 from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose import notes
 from gdbext.diagnose.case import Case, Finding, support_for
-from gdbext.diagnose.causes import bad_code, cuda, extensions, no_code, signals, surroundings, traps
+from gdbext.diagnose.causes import bad_code, control_flow, cuda, extensions, no_code, signals, surroundings, traps
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.evidence.crash import Crash
 from gdbext.isa import ARCHITECTURES
@@ -28,6 +28,7 @@ _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     bad_code.outside_code,
     bad_code.inside_instruction,
     bad_code.invalid_bytes,
+    bad_code.zeros,
     bad_code.unbacked_guess,
     traps.deliberate_trap,
     extensions.privileged,
@@ -37,7 +38,9 @@ _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     extensions.no_shadow_stack,
     extensions.missing_extension,
     extensions.disabled_by_os,
+    control_flow.pointer_authentication,
     extensions.needs_extension,
+    control_flow.branch_target,
 )
 
 

@@ -48,7 +48,9 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
     if crash.instruction and not crash.instruction.exact and crash.instruction.needs:
         known = crash.instruction.kind is not Kind.GUESSED
         yield "The extensions are inferred from the encoding" + (
-            ", because iced-x86 is not available on this machine." if known else ": no decoder here knows these bytes."
+            (", because iced-x86 is not available here." if crash.arch in ("x86_64", "i386") else ".")
+            if known
+            else ": no decoder here knows these bytes."
         )
     if crash.recorded_cpu and crash.recorded_cpu.name and crash.cpu and crash.recorded_cpu.name != crash.cpu.name:
         yield f"This judges {case.this_cpu}, as asked; the process ran on {crash.recorded_cpu.name}."

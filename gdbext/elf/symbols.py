@@ -7,10 +7,10 @@ from typing import NamedTuple
 from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import Section
 
-__all__ = ["Symbol", "SymbolTable", "function_at", "symbol_tables"]
+__all__ = ["Symbol", "SymbolTable", "function_at", "is_thumb", "symbol_tables"]
 
 _SHT_SYMTAB, _SHT_DYNSYM = 2, 11
-_STT_NOTYPE, _STT_FUNC, _STT_GNU_IFUNC = 0, 2, 10
+_STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
 _STB_LOCAL = 0
 _ROW = {4: "IIIBBH", 8: "IBBHQQ"}  # Elf32_Sym, Elf64_Sym
 _VALUE_AT = {4: 4, 8: 8}
@@ -26,6 +26,7 @@ class Symbol(NamedTuple):
     type: int
     local: bool
     section: int
+    thumb: bool = False
 
     @property
     def is_code(self) -> bool:
@@ -39,6 +40,7 @@ class SymbolTable:
         self._start = section.offset
         self._count = max(0, min(section.size, len(elf.data) - section.offset)) // self._row.size
         self._strings = elf.sections[section.link]
+        self._marks_thumb = elf.header.machine.name == "arm"  # by the lowest bit of a function's address
         self.dynamic = section.type == _SHT_DYNSYM
 
     def __len__(self) -> int:
@@ -52,7 +54,9 @@ class SymbolTable:
             name, info, _, section, address, size = row
         else:
             name, address, size, info, _, section = row
-        return Symbol(self._strings.offset + name, address, size, info & 0xF, info >> 4 == _STB_LOCAL, section)
+        kind, local = info & 0xF, info >> 4 == _STB_LOCAL
+        thumb = self._marks_thumb and kind != _STT_OBJECT and bool(address & 1)
+        return Symbol(self._strings.offset + name, address - thumb, size, kind, local, section, thumb)
 
     def __iter__(self) -> Iterator[Symbol]:
         return map(self.__getitem__, range(self._count))
@@ -116,3 +120,9 @@ def function_at(elf: ElfFile, address: int, starting_at: int | None = None) -> t
             name, best = min(named, key=lambda n: (-n[1].address, n[1].local, len(n[0]) - len(n[0].lstrip("_")), n[0]))
             return name, best.address, best.size if address < best.address + best.size else 0
     return None
+
+
+def is_thumb(elf: ElfFile, address: int) -> bool | None:
+    """By the symbol of the function that contains `address`."""
+    near = (symbol for table in symbol_tables(elf) for symbol in table.near(address))
+    return next((symbol.thumb for symbol in near if address < symbol.address + symbol.size), None)

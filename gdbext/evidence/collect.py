@@ -62,6 +62,7 @@ class Collector:
         if fault.delivery in (Delivery.NONE, Delivery.SENT):
             return replace(crash, location=locate(self.program, fault.pc))
         frames = fault.backtrace(self.target)
+        crash = replace(crash, registers=fault.registers)
         return self._with_handler(self._with_code(crash, fault.pc, frames), fault, frames)
 
     def at(self, address: int) -> Crash:

@@ -61,6 +61,8 @@ class Crash:
     signal: Signal | None = None
     pid: int | None = None
     thread: int | None = None
+    registers: Mapping[str, int] = field(default_factory=dict, repr=False)
+    """Some of those at the fault."""
     instruction: Instruction | None = None
     code_source: CodeSource | None = None
     location: Location | None = None

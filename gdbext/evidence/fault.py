@@ -1,7 +1,7 @@
 """Finds the instruction that faulted. After a handler has raised the signal again or aborted, it is not at pc."""
 
 import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from itertools import chain, islice, pairwise
@@ -49,6 +49,10 @@ class Fault:
     def pc(self) -> int | None:
         return self.frame.pc if self.frame else self.thread.pc
 
+    @property
+    def registers(self) -> Mapping[str, int]:
+        return self.frame.registers if self.frame else self.thread.registers
+
     def backtrace(self, target: Target) -> list[Frame] | None:
         """From the fault outwards, where gdb is at hand."""
         frames = target.debugger.frames(self.thread)
@@ -82,6 +86,7 @@ def find_fault(program: Program, cannot_run: Callable[[int], bool]) -> Fault | N
 
 
 def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]) -> Fault:
+    program.note_state(thread.pc, thread.registers)
     if taken is None or taken.number != signal.SIGILL:
         return Fault(Delivery.NONE, thread, taken)
     if taken.code is not None and taken.code > 0:
@@ -103,7 +108,10 @@ def _below_handler(
     program: Program, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]
 ) -> Fault | None:
     target = program.target
-    candidates = [f for f in _signal_frames(target, thread) if f.illegal or (f.illegal is None and cannot_run(f.pc))]
+    found = list(_signal_frames(target, thread))
+    for frame in found:
+        program.note_state(frame.pc, frame.registers)
+    candidates = [f for f in found if f.illegal or (f.illegal is None and cannot_run(f.pc))]
     if not candidates:
         return None
     frames = target.debugger.frames(thread) or []

@@ -72,7 +72,8 @@ def guard_around(
     if len(function.instructions) <= _LONGEST_PROBE:
         callers = [frame.pc for frame in frames[1:]] if frames else _return_address(program, function, sp, registers)
         chain += filter(None, (program.function_at(address - 1) for address in callers[:_CALLERS]))
-    chain = list(takewhile(lambda link: link.extent.bounds != "window", chain))
+    # A probe written in assembly often has no bounds, but a caller's must be known for its calls to be.
+    chain[1:] = takewhile(lambda link: link.extent.bounds != "window", chain[1:])
     saver = next((link for link in chain if _calls_any(program, link, _SAVES_CONTEXT)), None)
     for link in chain:
         helpers = _local_callees(program, link) if link is saver else []

@@ -1,27 +1,29 @@
 """The code of a target: its bytes, instructions and functions, from memory where it holds them, else from files."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
 from gdbext.elf.dwarf import debug_file
 from gdbext.elf.gopclntab import go_function_at
-from gdbext.elf.symbols import function_at
+from gdbext.elf.symbols import function_at, is_thumb
 from gdbext.elf.unwind import bounds_in, file_unwind_table, unwind_table
 from gdbext.evidence.demangle import demangle
 from gdbext.evidence.image import CodeSource, Image, Search, load_image
 from gdbext.evidence.modules import Module, Modules
+from gdbext.evidence.platforms import platform
 from gdbext.evidence.target import Origin, Target
 from gdbext.isa import ARCHITECTURES, architecture
-from gdbext.isa.instruction import Flow, Instruction, Kind, Syntax
+from gdbext.isa.instruction import Architecture, Flow, Instruction, Kind, Syntax
 
 __all__ = ["MAX_FUNCTION_BYTES", "Extent", "Function", "Program"]
 
 MAX_FUNCTION_BYTES = 1 << 20
 _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
-_STUB_BYTES, _STUB_INSTRUCTIONS = 24, 4
+_STUB_BYTES, _STUB_INSTRUCTIONS = 24, 6
 _MAX_RESTARTS = 8
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\]")
 
@@ -49,10 +51,16 @@ class Program:
         self.syntax = syntax
         self.modules = Modules(target)
         self._images: dict[Module, Image] = {}
+        self._instruction_sets: dict[int, str] = {}
 
     @property
     def decodable(self) -> bool:
         return self.target.machine.name in ARCHITECTURES
+
+    def note_state(self, pc: int | None, registers: Mapping[str, int]) -> None:
+        """Only the registers show for sure whether the code at pc is Arm or Thumb."""
+        if pc is not None and (name := platform(self.target.machine.name).instruction_set(registers)):
+            self._instruction_sets[pc] = name
 
     def image_at(self, address: int) -> Image | None:
         module = self.modules.at(address)
@@ -79,7 +87,7 @@ class Program:
         return all(r.executable for r in self.target.regions if r.start <= address < r.end)
 
     def instruction_at(self, address: int) -> tuple[Instruction | None, CodeSource | None]:
-        isa = architecture(self.target.machine.name)
+        isa = self._isa_at(address)
         data, source = self.code(address, isa.longest_instruction)
         instruction = isa.decode(data, address, self.syntax) if data else None
         return (None, None) if instruction is None or instruction.kind is Kind.TRUNCATED else (instruction, source)
@@ -102,12 +110,12 @@ class Program:
 
     def function_at(self, address: int) -> Function | None:
         """The function around `address`; where its bounds are unknown, a window from `address` on."""
-        isa = architecture(self.target.machine.name)
+        isa = self._isa_at(address)
         extent = self.extent_at(address)
         if extent and extent.end - extent.start <= MAX_FUNCTION_BYTES:
             data, _ = self.code(extent.start, extent.end - extent.start)
             if len(data) == extent.end - extent.start:
-                return Function(extent, self._sweep(data, extent.start))
+                return Function(extent, self._sweep(isa, data, extent.start))
         window = []
         for instruction in islice(
             isa.sweep(self.code(address, _WINDOW_BYTES)[0], address, self.syntax), _WINDOW_INSTRUCTIONS
@@ -131,9 +139,17 @@ class Program:
                 return instruction.slot if instruction.flow is Flow.JUMP else None
         return None
 
-    def _sweep(self, data: bytes, start: int) -> tuple[Instruction, ...]:
+    def _isa_at(self, address: int) -> Architecture:
+        name = self._instruction_sets.get(address, self.target.machine.name)
+        if name == "arm" and address not in self._instruction_sets:
+            image = self.image_at(address)
+            thumb = is_thumb(image.elf, address - image.bias) if image and image.elf else None
+            # Without a symbol, the code is most likely of the same kind as the code that was running.
+            name = next(iter(self._instruction_sets.values()), name) if thumb is None else "thumb" if thumb else name
+        return architecture(name)
+
+    def _sweep(self, isa: Architecture, data: bytes, start: int) -> tuple[Instruction, ...]:
         """Data that the code jumps over puts a sweep out of step, and the jump's target puts it right again."""
-        isa = architecture(self.target.machine.name)
         found = list(isa.sweep(data, start, self.syntax))
         for _ in range(_MAX_RESTARTS):
             starts = {i.address for i in found}

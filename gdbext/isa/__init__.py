@@ -12,6 +12,10 @@ __all__ = ["ARCHITECTURES", "architecture"]
 ARCHITECTURES = {
     "x86_64": "gdbext.isa.x86",
     "i386": "gdbext.isa.x86",
+    "aarch64": "gdbext.isa.aarch64",
+    "arm": "gdbext.isa.arm",
+    "thumb": "gdbext.isa.arm",
+    "riscv64": "gdbext.isa.riscv64",
 }
 
 

@@ -94,6 +94,9 @@ class Architecture(Protocol):
     def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
         """Each instruction of `data` in turn. Their bytes tile it: an invalid one takes the smallest step."""
 
+    def from_text(self, text: str, address: int | None = None) -> Instruction | None:
+        """From a disassembler's text alone, so without `data`. None if it is not this architecture's."""
+
     def census(self, data: bytes) -> Counter[Demand]:
         """How many instructions make each demand. Much faster than `sweep`, and it may pass over the newest ones."""
 

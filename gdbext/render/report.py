@@ -116,7 +116,9 @@ def _text(instruction: Instruction) -> Span:
 
 
 def _needs(instruction: Instruction, judged: Report | Decoded) -> Line:
-    line = list(joined(marked(name, judged) for name in sorted(instruction.needs))) or ["no extension"]
+    line = list(joined(marked(name, judged) for name in sorted(instruction.needs))) or [
+        "no extension" if instruction.exact else "none that is known"
+    ]
     if instruction.alternatives and not judged.missing:
         line.append(f"; {' or '.join(' + '.join(sorted(names)) for names in instruction.alternatives)} would do too")
     if instruction.runs_as:

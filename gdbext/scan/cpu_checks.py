@@ -14,6 +14,7 @@ _MAX_FUNCTION_BYTES = 1 << 14
 _CPUID = b"\x0f\xa2"
 # What the C library and the compilers' run-time libraries offer for it, and the kernel's own listing.
 _IMPORTS = ("getauxval", "__getauxval", "__cpu_model", "__cpu_features2", "__x86_get_cpu_features")
+_OTHER_SIGNS = (b"sigaction", b"setjmp", b"syscall", b"hwprobe", b"/proc/self/auxv")
 _CPUINFO = b"/proc/cpuinfo"
 
 
@@ -26,6 +27,9 @@ def checks_cpu(elf: ElfFile) -> bool | None:
         return True
     if elf.data.find(_CPUINFO) >= 0:
         return True
+    if elf.header.machine.name not in ("x86_64", "i386"):
+        # Elsewhere a process cannot ask the CPU itself, but it may probe or ask the kernel.
+        return None if any(elf.data.find(sign) >= 0 for sign in _OTHER_SIGNS) or not elf.section(".dynsym") else False
     table = file_unwind_table(elf)
     isa = architecture(elf.header.machine.name)
     answer: bool | None = False

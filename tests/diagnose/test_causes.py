@@ -184,3 +184,18 @@ def test_control_characters_in_a_symbol_and_a_path_stay_text(build, tmp_path):
         text = cli.gdbext("explain", *form, core).stdout
         assert text.replace("\n", "").isprintable()
         assert r"evil\x1b[2J" in text and "\n# folder" not in text
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "cpu", "verdict", "words"),
+    [
+        ("aarch64", "bf2303d5", "apple-m2", "control-flow-check", "authentication"),  # autiasp
+        ("aarch64", "ff0b5fd6", "cortex-a72", "missing-extension", ""),  # retaa
+        ("aarch64", "e9e3e004", "apple-m4", "missing-extension", "SME"),  # cntd x9
+        ("riscv64", "732500c0", "sifive-u74", "not-permitted", "rdtime"),  # rdcycle a0
+    ],
+)
+def test_what_qemu_cannot_bring_about_is_judged_on_constructed_evidence(arch, code, cpu, verdict, words):
+    instruction = architecture(arch).decode(bytes.fromhex(code), 0x1000)
+    report = explain(Crash("core", Origin.CORE, arch, Delivery.FAULT, instruction=instruction, cpu=resolve_cpu(cpu)))
+    assert (report.verdict, words in " ".join([report.summary, *report.advice])) == (verdict, True)

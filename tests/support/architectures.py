@@ -31,4 +31,7 @@ class Architecture:
 ARCHITECTURES = {
     "x86_64": Architecture("x86_64-linux-gnu", "qemu-x86_64", ("x86_64",)),
     "i386": Architecture("i686-linux-gnu", "qemu-i386", ("i686", "x86_64")),
+    "aarch64": Architecture("aarch64-linux-gnu", "qemu-aarch64", ("aarch64",)),
+    "arm": Architecture("arm-linux-gnueabi", "qemu-arm", ("armv7l",)),
+    "riscv64": Architecture("riscv64-linux-gnu", "qemu-riscv64", ("riscv64",)),
 }

@@ -6,7 +6,7 @@ from gdbext.diagnose.case import Case, Finding, listed
 from gdbext.diagnose.report import Verdict
 from gdbext.isa.instruction import Flow, Instruction, Kind
 
-__all__ = ["inside_instruction", "invalid_bytes", "outside_code", "unbacked_guess"]
+__all__ = ["inside_instruction", "invalid_bytes", "outside_code", "unbacked_guess", "zeros"]
 
 _WILD_JUMP = (
     "Look for the bad jump: a corrupt function pointer, vtable or return address. "
@@ -14,6 +14,7 @@ _WILD_JUMP = (
 )
 _OVERWRITTEN = "If the file was overwritten while the program ran, restart it: replace files by renaming."
 _BACKING_INSTRUCTIONS = 8
+_RUN_OF_ZEROS = 16
 
 
 def outside_code(case: Case) -> Finding | None:
@@ -59,10 +60,31 @@ def invalid_bytes(case: Case) -> Finding | None:
     )
 
 
+def zeros(case: Case) -> Finding | None:
+    """On Arm and RISC-V they decode as a trap. One among a function's other instructions was meant."""
+    instruction, function = case.instruction, case.crash.function
+    if instruction is None or instruction.kind is not Kind.TRAP or not instruction.data or any(instruction.data):
+        return None
+    if function and function.extent.bounds != "window":
+        near = [i for i in function.instructions if 0 <= (i.address or 0) - (instruction.address or 0) < _RUN_OF_ZEROS]
+        if sum(len(i.data) for i in near) < _RUN_OF_ZEROS or any(any(i.data) for i in near):
+            return None
+    clause = f"there are zeros in {case.subject} where code should be"
+    return Finding(Verdict.INVALID_CODE, case.headline(clause), _origins_of_garbage(case))
+
+
 def unbacked_guess(case: Case) -> Finding | None:
     """Some random bytes have the shape of APX or AVX10, so the code around them must make sense too."""
     instruction = case.instruction
-    if instruction is None or instruction.kind is not Kind.GUESSED or _backed(case):
+    if instruction is None or instruction.kind is not Kind.GUESSED:
+        return None
+    if not instruction.needs:
+        return Finding(
+            Verdict.UNDETERMINED,
+            case.headline(f"these bytes in {case.subject} are of an extension that gdbext cannot name, or not code"),
+            ["Ask which CPU the file was built for; `readelf -A` may show it.", *_origins_of_garbage(case)],
+        )
+    if _backed(case):
         return None
     return Finding(
         Verdict.UNDETERMINED,

@@ -1,6 +1,9 @@
 """A real instruction, and how the CPU stands to it."""
 
+import re
+
 from gdbext.diagnose import advice
+from gdbext.diagnose.advice.data import rows
 from gdbext.diagnose.case import Case, Finding, listed
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
@@ -12,11 +15,17 @@ __all__ = ["disabled_by_os", "missing_extension", "needs_extension", "no_shadow_
 def privileged(case: Case) -> Finding | None:
     if case.instruction is None or case.instruction.kind is not Kind.PRIVILEGED:
         return None
-    return Finding(
-        Verdict.NOT_PERMITTED,
-        case.headline(f"{case.subject} uses {case.mnemonic}, which only the kernel or a hypervisor may run"),
-        ["No other CPU will help: this code must not run in an ordinary process. Report it to its authors."],
-    )
+    text = case.instruction.text or ""
+    row = next((row for row in rows("forbidden", case.arch) if re.search(row["text"], text)), None)
+    if row is None:
+        return Finding(
+            Verdict.NOT_PERMITTED,
+            case.headline(f"{case.subject} uses {case.mnemonic}, which only the kernel or a hypervisor may run"),
+            ["No other CPU will help: this code must not run in an ordinary process. Report it to its authors."],
+        )
+    if "HWCAP_CPUID" in row["step"] and case.crash.asked and case.crash.cpu and case.crash.cpu.has("cpuid"):
+        return Finding(Verdict.NO_FAULT, "This instruction runs: Linux emulates the read of this ID register.")
+    return Finding(Verdict.NOT_PERMITTED, case.headline(f"{case.subject} {row['what']}"), [row["step"]])
 
 
 def no_shadow_stack(case: Case) -> Finding | None:
@@ -101,7 +110,7 @@ def should_run(case: Case) -> Finding:
         steps.append("Ask whether the virtual machine was migrated or restored: it may claim more than its host has.")
     steps.append(
         "Run it again. If the place changes, suspect code that was rewritten while it ran "
-        "(a JIT compiler, a library overwritten in place) or faulty hardware."
+        "(a JIT compiler that did not flush the instruction cache, a library overwritten in place) or faulty hardware."
     )
     return Finding(Verdict.UNDETERMINED, case.headline(f"the evidence contradicts the signal: {reason}"), steps)
 

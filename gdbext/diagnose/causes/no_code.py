@@ -25,7 +25,7 @@ def unsupported_architecture(case: Case) -> Finding | None:
         return None
     return Finding(
         Verdict.UNDETERMINED,
-        case.headline(f"gdbext cannot judge {arch} instructions, only {', '.join(ARCHITECTURES)}"),
+        case.headline(f"gdbext cannot judge {arch} instructions"),
         [
             "Look the instruction up in the architecture's manual (`x/i $pc` in gdb-multiarch shows it), "
             "and compare what it needs with /proc/cpuinfo on the machine that crashed."

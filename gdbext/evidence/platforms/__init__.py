@@ -11,6 +11,9 @@ __all__ = ["platform"]
 _MODULES = {
     "x86_64": "gdbext.evidence.platforms.x86",
     "i386": "gdbext.evidence.platforms.x86",
+    "aarch64": "gdbext.evidence.platforms.aarch64",
+    "arm": "gdbext.evidence.platforms.arm",
+    "riscv64": "gdbext.evidence.platforms.riscv64",
 }
 
 

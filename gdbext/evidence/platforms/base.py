@@ -42,6 +42,10 @@ class Platform:
         """What looks like a signal frame in `stack`, which starts at `address`, newest first."""
         return iter(())
 
+    def instruction_set(self, registers: Mapping[str, int]) -> str | None:
+        """Which one a thread with these registers is running, where the architecture has several."""
+        return None
+
     def restarts_fault(self, thread: Thread) -> bool:
         """Whether the thread is about to try again an instruction that has just faulted."""
         return False
