@@ -37,7 +37,8 @@ def merged_cpu(arch: str, source: str, text: str, listings: Sequence[Listing], k
     disputed = shown & passed_over
     numbers = _PROCESSOR.findall(text)
     if not disputed or len(set(numbers)) == len(numbers) >= len(listings):
-        return listed_cpu(arch, source, shown - disputed, passed_over, kernel)
+        cpu = listed_cpu(arch, source, shown, passed_over, kernel)
+        return replace(cpu, present=cpu.present - disputed, absent=cpu.absent | (cpu.present & disputed))
     remark = "The text lists the features of different CPUs, so only what they agree on is known. Give one with --cpu."
     return replace(listed_cpu(arch, source, shown - disputed, passed_over - disputed, kernel), remarks=(remark,))
 

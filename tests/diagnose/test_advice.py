@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from gdbext.cpu.cpuinfo import cpu_from_text
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.diagnose import advice
@@ -234,13 +235,14 @@ def test_other_architectures_get_no_x86_advice(arch):
     assert not re.search("x86|i686|Haswell|Prescott|AVX", text)
 
 
-def test_the_tables_name_only_features_and_libraries_that_exist():
-    libraries = {row["library"] for row in rows("libraries", "x86_64")}
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64", "arm", "riscv64"])
+def test_the_tables_name_only_features_and_libraries_that_exist(arch):
+    libraries = {row["library"] for row in rows("libraries", arch)}
     columns = {"switches": "avoids needs", "overrides": "selects", "machines": "newest qemu_runs qemu_lacks"}
     for table, names in columns.items():
-        for row in rows(table, "x86_64"):
+        for row in rows(table, arch):
             assert "library" not in row or row["library"] in libraries
-            assert expanded("x86_64", " ".join(row[name] for name in names.split())) <= {"*", *catalogue("x86_64")}
+            assert expanded(arch, " ".join(row[name] for name in names.split())) <= {"*", *catalogue(arch)}
 
 
 def test_every_setting_can_be_typed_into_a_shell():
@@ -248,3 +250,49 @@ def test_every_setting_can_be_typed_into_a_shell():
         assert process.run("bash", "-c", f"printf '%s\\n' {row['setting']}").stdout.splitlines() == shlex.split(
             row["setting"]
         )
+
+
+LDADD, RDFFR, VADD, VSETVLI = "410020b8", "00f01925", "400820f2", "5775050c"
+
+
+def foreign(arch, code, cpu, file="/lib/libfrob.so", **fields):
+    cpu = replace(resolve_cpu(cpu, arch), source="auxv") if isinstance(cpu, str) else cpu
+    instruction = architecture(arch).decode(bytes.fromhex(code), 0)
+    case = Case(
+        Crash("core", Origin.CORE, arch, instruction=instruction, cpu=cpu, location=Location(file=file), **fields)
+    )
+    return " ".join(
+        advice.for_missing(case, case.support.missing) if case.support.missing else advice.for_unknown(case)
+    )
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "cpu", "wanted"),
+    [
+        ("aarch64", LDADD, "cortex-a72", "-march=armv8-a"),
+        ("aarch64", RDFFR, "neoverse-n1", "-march=armv8.2-a"),
+        ("arm", VADD, "arm1176", "-march=armv6 -mfpu=vfp -marm"),
+        ("riscv64", VSETVLI, "sifive-u54", "-march=rv64gc"),
+    ],
+)
+def test_the_advised_options_build_a_program_for_an_arm_or_risc_v_cpu(build, arch, code, cpu, wanted):
+    assert wanted in commands(foreign(arch, code, cpu))
+    program = build.program(build.source("int main(void) { return 0; }"), arch, flags=wanted.split())
+    process.run(*crash.qemu_command(program, cpu), program).check()
+
+
+def test_arm_gets_its_own_remedies():
+    assert "-moutline-atomics" in foreign("aarch64", LDADD, "pi4")
+    assert "-cpu max" in foreign("aarch64", RDFFR, "cortex-a72", emulator="qemu")
+    assert "OPENBLAS_CORETYPE=NEOVERSEN1" in foreign("aarch64", RDFFR, "graviton2", OPENBLAS)
+    assert "OPENSSL_armcap=0" in foreign("arm", VADD, "pi1", "/lib/libcrypto.so.3")
+    assert "`GOARM=6` in place of `GOARM=7`" in foreign("arm", VADD, "pi1", build=compiled("go", "GOARM=7"))
+    on_apple = foreign("aarch64", RDFFR, "apple-m4")
+    assert "SME without SVE" in on_apple and "Docker Desktop" in on_apple
+
+
+def test_risc_v_advice_speaks_of_the_draft_only_where_it_is_suspected():
+    doubtful = foreign("riscv64", VSETVLI, cpu_from_text("isa : rv64imafdcvsu"))
+    assert "0.7" in doubtful and "isa line" in doubtful
+    assert "0.7" in foreign("riscv64", VSETVLI, "th1520")
+    assert "0.7" not in foreign("riscv64", VSETVLI, "sifive-u54")
