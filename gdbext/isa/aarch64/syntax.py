@@ -22,8 +22,8 @@ LONGEST_TEXT = 160
 def split_text(text: str) -> tuple[str, str]:
     """The mnemonic and the operands, in lower case and without symbols or comments."""
     text = re.sub(r"(?<=[\s,])(?=[0-9a-f]+ <)", "0x", text.lower())
-    mnemonic, operands, *_ = [*re.split(r"<|//|;", text)[0].split(None, 1), "", ""]
-    return mnemonic, re.sub(r",\s*", ", ", operands.strip())
+    mnemonic, _, operands = " ".join(re.split(r"<|//|;", text)[0].split()).partition(" ")
+    return mnemonic, re.sub(r", ?", ", ", operands)
 
 
 def is_assembly(operands: str) -> bool:
