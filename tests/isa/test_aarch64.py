@@ -124,6 +124,7 @@ def test_bytes_and_text_name_the_extension(listing):
 
 def test_aliases_and_rare_encodings_are_in_the_table(listing):
     rare = dict.fromkeys(["cset w0, eq", "sxtw x0, w1", "uxtl v0.8h, v1.8b", "bfc x1, #3, #4", "fmov x0, v1.d[1]"], "")
+    rare |= {"dsb sy": "", "dmb ish": "", "ssbb": ""}
     rare |= {"ret": "", "retaa": "paca", "nop": "", "isb": "", "clrex": "", "yield": ""}
     rare |= {"ld64b x0, [x13]": "ls64", "not p7.b, p15/z, p4.b": "sve", "setffr": "sve", "zero {za}": "sme"}
     for (_, data, text), needs in zip(first_of_each(listing, rare), rare.values(), strict=True):
