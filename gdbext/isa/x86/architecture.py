@@ -46,6 +46,11 @@ class X86:
             yield found
             offset += len(found.data)
 
+    def from_text(self, text: str, address: int | None = None) -> Instruction | None:
+        from gdbext.isa.x86.reader import from_text
+
+        return from_text(text, address, self.decoder.bitness)
+
     def census(self, data: bytes) -> Counter[Demand]:
         found = self.decoder.census(data)
         return Counter(_demand(i) for i in self.sweep(data, 0) if i.decoded) if found is None else found
