@@ -17,10 +17,7 @@ from gdbext.render.report import report_document
 
 __all__ = ["add_arguments", "run"]
 
-_NOTHING_FOUND = (
-    "No CUDA error: neither the driver's log nor the program's last words have one that explains this stop. "
-    "Drivers before r575 keep no log: there, use `catch-cuda-error` and run it again."
-)
+_NOTHING_FOUND = "No CUDA error explains this stop. To see each call that fails, run it again after `catch-cuda-error`."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -75,7 +75,9 @@ def _dispatch(argv: list[str], console: Console) -> int:
 def _overview() -> str:
     commands = "".join(f"  {name:<10} {summary}\n" for name, summary in COMMANDS.items())
     return (
-        'usage: gdbext COMMAND [ARGUMENT...]\n\nExplains "Illegal instruction" crashes.\n\n'
+        "usage: gdbext COMMAND [ARGUMENT...]\n\n"
+        'Explains "Illegal instruction" crashes and CUDA errors.\n\n'
         f"{commands}\n"
-        "`gdbext COMMAND --help` has the details. In gdb, after `gdbext install`: explain-sigill, explain-cuda, vector-usage.\n"
+        "`gdbext COMMAND --help` has the details.\n"
+        "In gdb, after `gdbext install`: explain-sigill, explain-cuda, vector-usage.\n"
     )

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.debugger import add_gdb_argument, find_debugger
-from gdbext.cli.options import add_cpu_argument, chosen_cpu
+from gdbext.cli.options import add_cpu_argument, add_gpu_argument, chosen_cpu, chosen_gpu
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.cli.run_gdb import Watcher
 from gdbext.cli.run_process import Command
@@ -21,8 +21,9 @@ __all__ = ["add_arguments", "run"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [--cpu CPU] [--json | --markdown] [-o FILE] [--gdb PROGRAM] -- COMMAND..."
+    parser.usage = "%(prog)s [--cpu CPU] [--gpu sm_NN] [--json | --markdown] [-o FILE] [--gdb PROGRAM] -- COMMAND..."
     add_cpu_argument(parser)
+    add_gpu_argument(parser)
     add_output_arguments(parser)
     add_gdb_argument(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="a program and its arguments")
@@ -60,7 +61,7 @@ def _check_writable(name: str | None) -> None:
 def _report_options(args: argparse.Namespace, stderr: Console) -> dict[str, object]:
     colour, width = (False, 0) if args.output else (bool(stderr.colour), stderr.width)
     formats = {"json": args.json, "markdown": args.markdown}
-    return {"cpu": args.cpu, "terminal": colour, "style": colour, "width": width, **formats}
+    return {"cpu": args.cpu, "gpu": chosen_gpu(args), "terminal": colour, "style": colour, "width": width, **formats}
 
 
 def _let_go_of(*descriptors: int) -> None:

@@ -27,7 +27,9 @@ class _Transcript:
 
 def answer(hello: dict[str, Any], console: Console, session: Session) -> str | None:
     """The text for the launcher to write, or None if no fault is to blame."""
-    args = argparse.Namespace(cpu=hello["cpu"], gpu=None, json=hello["json"], markdown=hello["markdown"], output=None)
+    args = argparse.Namespace(
+        cpu=hello["cpu"], gpu=hello["gpu"], json=hello["json"], markdown=hello["markdown"], output=None
+    )
     report = explain(collector_for(session, args).crash())
     if report.verdict is Verdict.NO_FAULT:
         return None

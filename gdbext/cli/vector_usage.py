@@ -9,6 +9,7 @@ from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.collect import Collector
+from gdbext.evidence.cuda.focus import function_in_focus, in_device_focus, values_in_focus
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.session import Session
 from gdbext.evidence.target import Origin
@@ -32,25 +33,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console, session: Session) -> int:
     output = Output(args, console)
     with output.errors_recorded(session.input_name()):
-        collector = collector_for(session, args)
-        fault = collector.fault
-        faulted = fault is not None and fault.delivery in _FAULTS
-        if args.place:
-            address: int | None = session.address_of(" ".join(args.place))
-        else:
-            address = fault.pc if fault and faulted else session.selected_pc()
-        if address is None:
-            raise UsageError("there is no frame to look at", "Name a function or an address: `vector-usage main`.")
-        usage = _usage_at(collector, readable_address(collector, address))
-        if args.values:
-            if session.origin is Origin.FILE:
-                raise UsageError("there is no process, so registers hold nothing", "Leave out --values, or `run` it.")
-            names = list(usage.registers)
-            # The innermost frame of the selected thread, unless a fault says which thread matters.
-            values = collector.vector_registers(names, None if faulted else session.state["selected_thread"])
-            usage = replace(usage, values={name: values.get(name) for name in names})
+        usage = _on_gpu(args, session) if in_device_focus(session) else _on_host(args, session)
     output.emit(usage, usage_document(usage))
     return 0
+
+
+def _on_gpu(args: argparse.Namespace, session: Session) -> VectorUsage:
+    function = function_in_focus(session, session.address_of(" ".join(args.place)) if args.place else None)
+    if function is None:
+        raise UsageError("there is no device code there", "Name a kernel, or move the focus to the host: `thread 1`.")
+    usage = vector_usage(function, "cuda", None)
+    return replace(usage, values=values_in_focus(session, list(usage.registers))) if args.values else usage
+
+
+def _on_host(args: argparse.Namespace, session: Session) -> VectorUsage:
+    collector = collector_for(session, args)
+    fault = collector.fault
+    faulted = fault is not None and fault.delivery in _FAULTS
+    if args.place:
+        address: int | None = session.address_of(" ".join(args.place))
+    else:
+        address = fault.pc if fault and faulted else session.selected_pc()
+    if address is None:
+        raise UsageError("there is no frame to look at", "Name a function or an address: `vector-usage main`.")
+    usage = _usage_at(collector, readable_address(collector, address))
+    if args.values:
+        if session.origin is Origin.FILE:
+            raise UsageError("there is no process, so registers hold nothing", "Leave out --values, or `run` it.")
+        names = list(usage.registers)
+        # The innermost frame of the selected thread, unless a fault says which thread matters.
+        values = collector.vector_registers(names, None if faulted else session.state["selected_thread"])
+        usage = replace(usage, values={name: values.get(name) for name in names})
+    return usage
 
 
 def _usage_at(collector: Collector, address: int) -> VectorUsage:

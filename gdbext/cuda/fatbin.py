@@ -5,7 +5,7 @@ NVIDIA documents no more than the container's magic (fatbinary_section.h); the t
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from gdbext.cuda.targets import Fit, GpuCode, Target, fit
@@ -22,6 +22,7 @@ _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, min
 _PTX, _CUBIN = 1, 2  # other kinds, such as LTO's intermediate code, are for the linker
 _ARCH_SPECIFIC, _FAMILY_SPECIFIC = 1 << 20, 1 << 21
 _MAX_HEADERS = 1 << 20
+_LARGEST_EMPTY_CUBIN = 4096
 
 _CUBIN_IDENT = struct.Struct("<8xB9xH")  # EI_ABIVERSION, e_machine
 _EM_CUDA = 190
@@ -40,6 +41,8 @@ class FatBinary:
     images: tuple[GpuCode, ...]
     complete: bool = True
     """False where damage may hide more images."""
+    empty: bool = field(default=False, compare=False)
+    """It holds no kernel, as the one that nvcc's link step adds."""
 
     def fit(self, gpu: Target, driver: str | None = None) -> Fit:
         found = fit(self.images, gpu, driver)
@@ -99,7 +102,14 @@ def _containers(data: Data, at: int, end: int) -> Iterator[FatBinary]:
         entries = list(islice(_entries(data, start, min(start + size, end)), budget))
         at = entries[-1][1] if entries else start
         budget -= len(entries) + 1
-        yield FatBinary(tuple(image for image, _ in entries if image), complete=at == start + size)
+        images = tuple(image for image, _ in entries if image)
+        yield FatBinary(images, at == start + size, _holds_no_kernel(data, start, at, len(images)))
+
+
+def _holds_no_kernel(data: Data, start: int, end: int, images: int) -> bool:
+    """Each image is a small cubin, not compressed, that names no section of code."""
+    small = data[start:end] if end - start <= images * _LARGEST_EMPTY_CUBIN else b""
+    return bool(images) and small.count(MAGIC) == images and b".text." not in small and b".nv.info" in small
 
 
 def _entries(data: Data, at: int, end: int) -> Iterator[tuple[GpuCode | None, int]]:

@@ -70,7 +70,7 @@ def image_findings(case: Case) -> tuple[dict[str, str], list[str]]:
 def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatBinary, ...]]]:
     for elf in {elf.path: elf for elf in case.crash.local_files}.values():
         name = os.path.basename(elf.path)
-        binaries = () if _DRIVER_FILE.match(name) else tuple(found for found in fat_binaries(elf) if found.images)
+        binaries = () if _DRIVER_FILE.match(name) else tuple(b for b in fat_binaries(elf) if b.images and not b.empty)
         if binaries:
             yield name, binaries
     named = ((target_named(name), name.startswith("compute_")) for name in failure.built_for)
@@ -108,7 +108,7 @@ def _rows(files: list[_File], suspects: list[_File], gpu: Target | None, failure
         rows["other files"] = "; ".join(counts)
     release = releases.release_of(failure.driver)
     if release and (_ptx_was_too_new(failure) or any(file.why is Fit.DRIVER_TOO_OLD for file in suspects)):
-        rows["driver"] = f"{failure.driver} is for CUDA {release.cuda}, and PTX up to {releases.dotted(release.ptx)}"
+        rows["driver is for"] = f"CUDA {release.cuda}, and PTX up to {releases.dotted(release.ptx)}"
     return rows
 
 
@@ -169,7 +169,7 @@ def _newer_driver(suspects: list[_File], gpu: Target | None, driver: str | None)
     ptx = _newest_ptx(image for image in held if gpu and image.suits(gpu))
     needed, present = ptx and releases.first_for_ptx(ptx), releases.release_of(driver)
     upgrade = f"driver {needed.driver} (CUDA {needed.cuda}) or later" if needed else "a newer driver"
-    older = f"CUDA {present.cuda} or older" if present else "no newer a CUDA than `nvidia-smi` shows"
+    older = f"CUDA {present.cuda} or older" if present else "the CUDA version that `nvidia-smi` shows, or an older one"
     return f"Install {upgrade}, or use a build made with {older}."
 
 

@@ -7,7 +7,7 @@ from gdbext.render.report import report_document
 
 __all__ = ["brief_document"]
 
-_KEPT_ROWS = ("instruction", "needs", "error", "reported by", "called from")
+_KEPT_ROWS = ("instruction", "needs", "error", "reported by", "your code")
 
 
 def brief_document(report: Report) -> Document:

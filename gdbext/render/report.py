@@ -95,11 +95,14 @@ def _cuda_evidence(report: Report) -> Iterator[Row]:
     if fault and report.location:
         yield from _where(report.location)
     if report.caller:
-        yield from (("called from" if label == "where" else label, line) for label, line in _where(report.caller))
+        yield from (("your code" if label == "where" else label, line) for label, line in _where(report.caller))
     for label, text_of_detail in report.details.items():
         yield label, [text_of_detail]
     if instruction and not fault:
-        yield "host pc", [_text(instruction), *_host_function(report), ". ", Marked("Not the cause.", "quiet")]
+        yield (
+            "host pc",
+            [_text(instruction), *_host_function(report), ". ", Marked("Not the cause of this error.", "quiet")],
+        )
 
 
 def _host_function(report: Report) -> Line:

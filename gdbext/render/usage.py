@@ -44,13 +44,15 @@ def _heading(usage: VectorUsage) -> Heading:
         name: Line = ["the code from ", Code(hex(usage.start)), " on"]
     else:
         name = [short_name(usage.function)] if usage.function else ["the function at ", Code(hex(usage.start))]
+    if usage.on_gpu:
+        return Heading(["Registers in ", *name, f": {counted(usage.instructions, 'instruction')}"])
     widest = f"{usage.widest_bits} bits at the widest" if usage.widest_bits else "no vector data"
     return Heading(["Vector registers in ", *name, f": {counted(usage.instructions, 'instruction')}, {widest}"])
 
 
 def _extensions(usage: VectorUsage) -> list[tuple[str, Line]]:
     spans = [marked(name, usage, f"{name} {count}") for name, count in usage.extensions.items()]
-    return [("extensions", joined(spans) or ["none beyond the baseline"])]
+    return [] if usage.on_gpu else [("extensions", joined(spans) or ["none beyond the baseline"])]
 
 
 def _faults(usage: VectorUsage) -> Iterator[tuple[str, Line]]:

@@ -17,6 +17,11 @@ def cuda_error(case: Case) -> Finding | None:
     failure = case.crash.cuda
     if failure is None:
         return None
+    if failure.error is None and failure.fault is None:
+        summary = f"CUDA error: {failure.call or 'a CUDA call'} failed, but its error code was not recorded."
+        return Finding(
+            Verdict.CUDA_ERROR, summary, ["Run it in gdb after `catch-cuda-error`, which stops there with the code."]
+        )
     if failure.error is None and not (failure.fault and failure.fault.exception):
         return Finding(Verdict.NO_FAULT, "No CUDA error: the GPU recorded no exception.")
     details: dict[str, str] = {}

@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterator
 
 from gdbext.elf.symbols import symbol_tables
 from gdbext.evidence.calls import named_calls
 from gdbext.evidence.program import Function, Program
 from gdbext.evidence.target import Frame, Thread, read_words
+from gdbext.isa import architecture
 from gdbext.isa.instruction import Flow, Instruction
 
 __all__ = ["aborts_on_cuda_result", "users_frame"]
@@ -20,8 +22,9 @@ _RUNTIME_FUNCTION = re.compile(
     rf"{_CUDA_CALL.pattern}$|_*(lib)?cudart|_*(GI_)?_*(raise|gsignal|abort|pthread_kill|assert_fail|cxa_|cxxabiv1|gnu_cxx)"
     r"|std::terminate"
 )
-_STACK_WORDS = 128
-_TEST_WITHIN = 5
+_WAYS_TO_DIE = ("abort", "__assert_fail", "__cxa_throw")
+_STACK_WORDS = 256
+_TEST_WITHIN = 8
 _PATH_INSTRUCTIONS = 64
 
 
@@ -37,19 +40,29 @@ def users_frame(program: Program, frames: list[Frame]) -> Frame | None:
 
 
 def aborts_on_cuda_result(program: Program, thread: Thread) -> bool:
-    """Whether the code reads `if (cuCall(...) != CUDA_SUCCESS) abort();`."""
-    if not program.decodable:
-        return False
+    """Whether the code aborts, asserts or throws on the result of a CUDA call, or passes it to a helper that does."""
+    dying: Function | None = None
+    for function, site in _call_sites(program, thread) if program.decodable else ():
+        calls = dict(named_calls(program, function))
+        if dying is None and calls.get(site.address or 0) in _WAYS_TO_DIE:
+            dying = _hot_part(program, function) or function
+            if any(_branches_to(program, part, site.address) for part in (function, dying)):
+                return True
+        elif dying and site.target == dying.extent.start:
+            index = function.instructions.index(site)
+            before = [i for i in function.instructions[max(0, index - _TEST_WITHIN) : index] if i.flow is not Flow.NEXT]
+            return bool(before and _CUDA_CALL.fullmatch(calls.get(before[-1].address or 0, "")))
+    return False
+
+
+def _call_sites(program: Program, thread: Thread) -> Iterator[tuple[Function, Instruction]]:
+    """The calls in the user's code that words on the stack would return to, newest first."""
     for word in read_words(program.target, thread.sp or 0, _STACK_WORDS):
         module = program.modules.at(word)
         if module is None or _NOT_THE_USERS.match(os.path.basename(module.path)) or not program.is_code(word - 1):
             continue
-        function = program.function_at(word - 1)
-        aborts = {at for at, name in named_calls(program, function) if name == "abort"} if function else set()
-        site = next((i.address for i in function.instructions if _end(i) == word), None) if function else None
-        if function and site in aborts:
-            return any(_branches_to(program, part, site) for part in (function, _hot_part(program, function)) if part)
-    return False
+        if function := program.function_at(word - 1):
+            yield from ((function, i) for i in function.instructions if i.flow is Flow.CALL and _end(i) == word)
 
 
 def _hot_part(program: Program, function: Function) -> Function | None:
@@ -69,10 +82,25 @@ def _branches_to(program: Program, function: Function, site: int | None) -> bool
     for index in (n for n, instruction in enumerate(function.instructions) if instruction.address in calls):
         after = function.instructions[index + 1 : index + 1 + _TEST_WITHIN]
         branch = next((i for i in after if i.flow is not Flow.NEXT), None)
-        if branch and branch.flow is Flow.BRANCH:
+        if branch and branch.flow is Flow.BRANCH and _tests_result(program, after[: after.index(branch) + 1]):
             outcomes = [_leads_to(program, start, site) for start in (branch.target, _end(branch))]
             if any(outcomes) and not all(outcomes):
                 return True
+    return False
+
+
+def _tests_result(program: Program, instructions: tuple[Instruction, ...]) -> bool:
+    """Whether the comparison among those that follow a call is of its result, or of a copy."""
+    isa = architecture(program.target.machine.name)
+    holders = {"%eax", "w0"}
+    for text in (isa.decode(instruction.data).text or "" for instruction in instructions):
+        mnemonic, _, rest = text.partition(" ")
+        operands = re.findall(r"(?:\([^)]*\)|\[[^\]]*\]|[^, ])+", rest)
+        if mnemonic.startswith(("test", "cmp", "cbz", "cbnz")):
+            return not holders.isdisjoint(operands)
+        if len(operands) == 2:
+            source, destination = operands if "%" in rest or mnemonic == "str" else operands[::-1]
+            (holders.add if source in holders else holders.discard)(destination)
     return False
 
 

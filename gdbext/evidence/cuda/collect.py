@@ -1,5 +1,6 @@
 """Adds a CUDA failure on the host to a `Crash`."""
 
+import signal
 from dataclasses import replace
 
 from gdbext.cuda.errors import error_for
@@ -18,13 +19,19 @@ _ABOUT_THE_BUILD = ("no-image", "ptx")
 
 
 def with_cuda(crash: Crash, program: Program, thread: Thread, request: CudaRequest) -> Crash:
-    failure, unrelated = host_failure(program, thread, request.asked)
-    if request.caught_code is not None:
-        earlier = failure or CudaFailure("catchpoint")
-        failure = replace(earlier, source="catchpoint", error=error_for(request.caught_code), call=request.caught_call)
+    failure, cautions = host_failure(program, thread, request.asked)
+    # A catchpoint stops with SIGTRAP; at any other signal, what it caught is in the past.
+    if request.caught_code is not None and (thread.signal is None or thread.signal.number == signal.SIGTRAP):
+        caught, cautions = error_for(request.caught_code), []
+        if not (failure and failure.error == caught and caught.sticky):  # else the log knows the first to report it
+            failure = replace(
+                failure or CudaFailure("catchpoint"), source="catchpoint", error=caught, call=request.caught_call
+            )
+        elif failure.call == request.caught_call:
+            failure = replace(failure, source="catchpoint")
+    crash = replace(crash, warnings=(*crash.warnings, *cautions))
     if failure is None:
-        logged = f"The CUDA driver had logged {'; '.join(unrelated)}, but nothing ties that to this stop."
-        return replace(crash, warnings=(*crash.warnings, logged)) if unrelated else crash
+        return crash
     launches = tuple(map(program.readable, request.launches))
     crash = replace(crash, cuda=replace(failure, gpu=request.gpu, launches=launches))
     frames = program.target.debugger.frames(thread) or []

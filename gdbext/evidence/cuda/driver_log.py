@@ -11,9 +11,10 @@ from gdbext.elf.headers import PT_LOAD
 from gdbext.evidence.modules import Module
 from gdbext.evidence.program import Program
 
-__all__ = ["LogEntry", "driver_module", "entries_in", "read_driver_log"]
+__all__ = ["LOG_ENTRIES", "LogEntry", "driver_module", "entries_in", "read_driver_log"]
 
-_RING_BYTES = 100 * 256
+LOG_ENTRIES = 100
+_RING_BYTES = LOG_ENTRIES * 256
 _MAX_DATA_BYTES = 4 << 20
 _MAX_POINTERS = 4096
 _LINE_START = re.compile(rb"\[\d\d:\d\d:\d\d\.\d+\]\[\d+\]\[CUDA\]")

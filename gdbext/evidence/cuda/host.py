@@ -4,7 +4,6 @@ An error in the driver's log is not enough: programs try CUDA, fall back to the 
 their own. A sticky error counts, since nothing recovers from one. Any other must be tied to the abort.
 """
 
-import os
 import re
 import signal
 from dataclasses import replace
@@ -13,30 +12,24 @@ from gdbext.cuda.errors import error_for
 from gdbext.cuda.failure import CudaFailure
 from gdbext.cuda.mentions import mentions_in
 from gdbext.evidence.cuda.callers import aborts_on_cuda_result
-from gdbext.evidence.cuda.driver_log import LogEntry, driver_module, read_driver_log
+from gdbext.evidence.cuda.driver_log import LOG_ENTRIES, LogEntry, driver_module, read_driver_log
 from gdbext.evidence.cuda.last_words import abort_message, exception_texts, printed_text, stack_of
 from gdbext.evidence.program import Program
 from gdbext.evidence.target import Thread
 
-__all__ = ["host_failure", "uses_cuda"]
+__all__ = ["host_failure"]
 
-_LIBRARIES = re.compile(r"libcuda(rt)?[.-]|libc10_cuda|libcublas|libcudnn|libnvrtc")
-_ABOUT_CUDA = re.compile(r"(?i:cuda|cublas|cudnn|gpu)|\bcu[A-Z]\w+\(")
+_ASSERTED_CALL = re.compile(
+    r"\b(cu(?:da)?[A-Z]\w+) ?\(.*(?:cudaSuccess|CUDA_SUCCESS)|== ?(?:cudaSuccess|CUDA_SUCCESS)\b"
+)
+_GLIBC_CHECK = re.compile(r"(?:free|malloc|realloc|munmap_chunk)\w*\(\):|double free|corrupted |\*\*\* ")
+_RECOVERS = re.compile(r"warning|fall(?:ing|s)? ?back|using (?:the )?cpu|retry|ignor|continuing", re.IGNORECASE)
 _LONGEST_MESSAGE = 240
 _OTHERS_KEPT = 4
 
 
-def uses_cuda(program: Program) -> bool:
-    modules = program.modules
-    if any(_LIBRARIES.match(os.path.basename(module.path)) for module in modules.all):
-        return True
-    # The static runtime leaves no library's name behind where there is no driver for it to load.
-    image = next((program.image_at(m.end - 1) for m in modules.all if modules.is_main(m)), None)
-    return bool(image and image.elf and (image.elf.section(".nv_fatbin") or image.elf.section(".nvFatBinSegment")))
-
-
 def host_failure(program: Program, thread: Thread, asked: bool) -> tuple[CudaFailure | None, list[str]]:
-    """The failure, or else the logged errors that had nothing to do with this stop.
+    """The failure if there is one, and reasons for caution.
 
     `asked` says that the user wants CUDA's errors, so that at a breakpoint any of them is the answer.
     """
@@ -45,35 +38,50 @@ def host_failure(program: Program, thread: Thread, asked: bool) -> tuple[CudaFai
     if at_rest and not asked:
         return None, []
     log = read_driver_log(program)
-    stack = stack_of(program, thread) if number == signal.SIGABRT else b""
-    thrown = exception_texts(program, stack)
-    asserted = abort_message(program) if stack else None
-    last_words = [*(thrown or []), *filter(None, [asserted])]
-    said = _first_mention("exception", thrown or []) or _first_mention("abort-message", [asserted or ""])
-    # What was printed may be old news; an exception or an assertion says for itself why the program aborted.
-    explained_otherwise = (thrown is not None or asserted) and not any(map(_about_cuda, last_words))
-    if said is None and stack and not explained_otherwise and (log or uses_cuda(program) or not last_words):
-        said = _first_mention("printed-text", printed_text(program, stack))
-
-    entry = next((entry for entry in log if error_for(entry.code).sticky), None)
+    said, words = _last_words(program, thread) if number == signal.SIGABRT else (None, None)
+    # A crash of the host's own, or one of glibc's checks of the heap, is a failure apart from any on the GPU.
+    own_crash = not at_rest and (number != signal.SIGABRT or bool(words and _GLIBC_CHECK.match(words)))
+    entry = next((entry for entry in log if error_for(entry.code).sticky and (asked or not own_crash)), None)
     if entry is None and said and said.error:
         entry = next((entry for entry in reversed(log) if entry.code == said.error.code), None)
-    elif entry is None and log and at_rest:
-        entry = log[0]
-    elif entry is None and log and stack and not explained_otherwise:
-        entry = log[-1] if last_words or aborts_on_cuda_result(program, thread) else None
-    others = list(dict.fromkeys(_describe(other) for other in log if not entry or other.code != entry.code))
+    elif entry is None and log and (at_rest or (not own_crash and (said or aborts_on_cuda_result(program, thread)))):
+        entry = log[0 if at_rest else -1]
+    others = tuple(dict.fromkeys(_describe(other) for other in log if not entry or other.code != entry.code))
+    others = others[-_OTHERS_KEPT:]
     if entry:
-        message = said.message if said else _shortened(last_words[0]) if last_words else None
-        said = CudaFailure("driver-log", error_for(entry.code), entry.call, message)
-    if said is None:
-        return None, others[-_OTHERS_KEPT:]
-    return replace(said, others=tuple(others[-_OTHERS_KEPT:]), driver=_driver_version(program)), []
+        message = said.message if said else words and _shortened(words)
+        failure = CudaFailure("driver-log", error_for(entry.code), entry.call, message)
+    elif said:
+        failure = said
+    else:
+        logged = f"The CUDA driver had logged {'; '.join(others)}, but nothing ties that to this stop."
+        return None, [f"{logged} In gdb, `catch-cuda-error` stops at each failing call."] if others else []
+    cautions = {
+        "The program then crashed on the host, at the instruction shown: that is a failure of its own.": own_crash,
+        "The driver's log is full, so an earlier call may have been the first to fail.": len(log) >= LOG_ENTRIES,
+        "This rests on what the program printed last, which may not be why it aborted.": bool(
+            said and said.source == "printed-text" and not (failure.error and failure.error.sticky and entry)
+        ),
+    }
+    return replace(failure, others=others, driver=_driver_version(program)), [
+        text for text, due in cautions.items() if due
+    ]
 
 
-def _about_cuda(text: str) -> bool:
-    """The names of the program, its files and its functions say nothing of why it aborted."""
-    return bool(_ABOUT_CUDA.search(re.sub(r"\S*/\S*", "", text.rpartition("Assertion ")[2])))
+def _last_words(program: Program, thread: Thread) -> tuple[CudaFailure | None, str | None]:
+    """The CUDA failure that they name, and the text of the exception or the abort message."""
+    stack = stack_of(program, thread)
+    thrown = exception_texts(program, stack)
+    asserted = abort_message(program)
+    words = thrown[0] if thrown else asserted
+    said = _first_mention("exception", thrown or []) or _first_mention("abort-message", [asserted or ""])
+    if said is None and asserted and (call := _ASSERTED_CALL.search(asserted.rpartition("Assertion ")[2])):
+        said = CudaFailure("abort-message", None, call[1], _shortened(asserted))
+    # An exception or an assertion says for itself why the program aborted; what was printed may be old news.
+    if said is None and words is None:
+        printed = [line for line in printed_text(program, stack) if not _RECOVERS.search(line)]
+        said = _first_mention("printed-text", printed)
+    return said, words
 
 
 def _first_mention(source: str, texts: list[str]) -> CudaFailure | None:

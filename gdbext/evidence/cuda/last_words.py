@@ -25,8 +25,9 @@ _MAX_PAGES = 2048
 _UNWIND_HEADER_SIZE = 32
 _REFERENCE_COUNT_BEFORE = {b"\0++CCUNG": 96, b"\0++CGNLC": 88}
 _MAX_REFERENCES = 64
-_IO_BUF_BASE_WORD = 7  # in glibc's struct _IO_FILE
+_IO_WRITE_PTR_WORD, _IO_BUF_BASE_WORD = 5, 7  # in glibc's struct _IO_FILE
 _TEXT = re.compile(rb"[\t\n\x1b\x20-\x7e\x80-\xf4]{12,}")
+_INLINE_TEXT = re.compile(rb"[\t\n\x20-\x7e]{12,}")
 
 
 def stack_of(program: Program, thread: Thread) -> bytes:
@@ -61,10 +62,12 @@ def _strings_of(program: Program, thrown: int) -> Iterator[str]:
     target = program.target
     chunk = thrown - _UNWIND_HEADER_SIZE - max(_REFERENCE_COUNT_BEFORE.values())
     size = sum(read_words(target, chunk - 8, 1)) // 16 * 16 - 8 - (thrown - chunk)
-    for word in read_words(target, thrown, size // 8 if 0 < size < 8 * _OBJECT_WORDS else _OBJECT_WORDS):
+    size = size if 0 < size < _MAX_MESSAGE else 8 * _OBJECT_WORDS
+    for word in read_words(target, thrown, min(size // 8, _OBJECT_WORDS)):
         text = _TEXT.match(target.read(word, _MAX_MESSAGE)) if word > 1 << 16 else None
         if text:
             yield text[0].decode(errors="replace")
+    yield from (inline.decode() for inline in _INLINE_TEXT.findall(target.read(thrown, size)))
 
 
 def abort_message(program: Program) -> str | None:
@@ -88,9 +91,15 @@ def printed_text(program: Program, stack: bytes) -> list[str]:
     target = program.target
     blocks = [stack]
     for stream in filter(None, (_libc_variable(program, name) for name in ("_IO_2_1_stdout_", "_IO_2_1_stderr_"))):
-        start, end = [*read_words(target, stream, _IO_BUF_BASE_WORD + 2)[_IO_BUF_BASE_WORD:], 0, 0][:2]
-        blocks.append(target.read(start, min(end - start, _ABOVE_SP)) if 0 < start < end else b"")
-    # The program's arguments and environment are at the top of its first stack; nobody printed those.
+        fields = [*read_words(target, stream, _IO_BUF_BASE_WORD + 1), *[0] * (_IO_BUF_BASE_WORD + 1)]
+        start, end = fields[_IO_BUF_BASE_WORD], fields[_IO_WRITE_PTR_WORD]
+        # Only the last line is the program's last word. Once flushed, that is the one at the buffer's start.
+        if 0 < start < end:
+            line = target.read(start, min(end - start, _ABOVE_SP)).rstrip().rpartition(b"\n")[2]
+        else:
+            line = target.read(start, _MAX_MESSAGE).partition(b"\n")[0].partition(b"\0")[0] if start else b""
+        blocks.append(line + b"\n")
+    # The program's arguments and environment are on its stack too, but end in no newline.
     return [text.decode(errors="replace") for block in blocks for text in _TEXT.findall(block) if b"\n" in text]
 
 

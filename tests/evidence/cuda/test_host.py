@@ -47,7 +47,7 @@ def test_the_host_instruction_is_marked_as_not_the_cause(sticky):
     text = " ".join(
         gdb.batch("set gdbext auto-explain off", "run print", "explain-cuda", program=sticky).stdout.split()
     )
-    assert "host pc" in text and "Not the cause." in text
+    assert "host pc" in text and "Not the cause" in text
 
 
 @with_nvidias_parts
@@ -73,11 +73,21 @@ def test_an_unrelated_abort_is_no_fault_though_the_driver_logged_an_error(runtim
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 @pytest.mark.parametrize(
     ("body", "verdict"),
-    [("if (cuInit(0)) abort();", "cuda-error"), ('if (cuInit(0)) puts("cpu"); abort();', "no-fault")],
+    [
+        ("if (cuInit(0)) abort();", "cuda-error"),
+        ("int result = cuInit(0); assert(result == 0);", "cuda-error"),
+        ("check(cuInit(0)); puts(argv[0]);", "cuda-error"),
+        ('if (cuInit(0)) puts("cpu"); abort();', "no-fault"),
+        ("cuInit(0); int n_gpu_layers = -argc; assert(n_gpu_layers > 0);", "no-fault"),
+        ('cuInit(0); fprintf(stderr, "%s, falling back\\n", "CUDA_ERROR_NO_DEVICE"); abort();', "no-fault"),
+        ('divert("cuCtxSynchronize", illegal_address); cuCtxSynchronize(); *(volatile int *)0 = 1;', "no-fault"),
+    ],
 )
-def test_a_silent_abort_counts_only_if_the_calls_result_decided_it(build, tmp_path, body, verdict, level):
-    source = build.source(f"#include <cuda.h>\n#include <stdio.h>\n#include <stdlib.h>\nint main(void) {{ {body} }}")
-    program = build.program(source, flags=[level, *cuda.toolkit().driver_flags])
+def test_a_logged_error_counts_only_if_it_is_why_the_program_died(build, tmp_path, body, verdict, level):
+    includes = "".join(f"#include <{name}>\n" for name in ("cassert", "cstdio", "cstdlib", "cuda_divert.h"))
+    helper = "__attribute__((noipa)) void check(int result) { if (result) abort(); }"
+    source = build.source(f"{includes}{helper} int main(int argc, char **argv) {{ {body} }}", "a.cc")
+    program = build.program(source, flags=[level, f"-I{PROGRAMS}", *cuda.toolkit().driver_flags])
     assert snippet.explained(crash.natively(program, tmp_path, env=with_driver(True)))["verdict"] == verdict
 
 
