@@ -17,6 +17,7 @@ from gdbext.errors import GdbextError, InputError, UsageError
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.core import CoreTarget
 from gdbext.evidence.crash import CudaRequest
+from gdbext.evidence.cuda.dump import crash_from_dump, is_gpu_dump
 from gdbext.evidence.hexbytes import parse_hex
 from gdbext.evidence.image import Search
 from gdbext.evidence.program import Program
@@ -42,6 +43,8 @@ def explain(
         ElfFile(os.fspath(exe))
     if sysroot is not None and not os.path.isdir(sysroot):
         raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
+    if is_gpu_dump(os.fspath(path)):
+        return _diagnose(crash_from_dump(os.fspath(path)))
     target = CoreTarget(CoreFile(ElfFile(os.fspath(path))), os.fspath(path))
     search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
     cuda = CudaRequest(gpu=str(parse_gpu(gpu)) if gpu else None)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:  # every report imports this module, and few need the table
     from gdbext.cuda.errors import CudaError
 
-__all__ = ["CudaFailure", "DeviceFault"]
+__all__ = ["CudaFailure", "DeviceFault", "Index"]
 
 Index = tuple[int, int, int]
 
@@ -28,6 +28,8 @@ class DeviceFault:
     """How many each thread of the kernel has."""
     architectures: tuple[str, ...] | None = None
     """Those that have the instruction's opcode."""
+    thread_at_fault: bool = True
+    """False where only its warp is known to be."""
 
 
 @dataclass(frozen=True)

@@ -35,12 +35,16 @@ def cuda_rows(failure: CudaFailure) -> Iterator[tuple[str, Line]]:
     if failure.others:
         yield "other errors", ["; ".join(failure.others)]
     if fault.kernel:
-        yield "kernel", [short_name(fault.kernel)]
+        yield "kernel", [short_name(fault.kernel), f", {fault.registers} registers a thread" if fault.registers else ""]
     if fault.block or fault.thread:
         indices = (f"{name} {index}" for name, index in (("block", fault.block), ("thread", fault.thread)) if index)
-        yield "thread", [", ".join(indices)]
+        doubt = "" if fault.thread_at_fault or not fault.thread else ", or another of its warp"
+        yield "thread", [", ".join(indices) + doubt]
     if fault.address is not None:
-        yield "touched", [Code(hex(fault.address))]
+        yield (
+            "touched",
+            [Code(hex(fault.address)), "" if fault.thread_at_fault else " in that thread; the others differ"],
+        )
     if gpu := [part for part in (fault.device, failure.gpu) if part]:
         yield "gpu", [", ".join(gpu)]
     if failure.driver:
@@ -65,6 +69,7 @@ def cuda_object(failure: CudaFailure) -> dict[str, Any]:
         "device": fault.device,
         "block": fault.block and list(fault.block),
         "thread": fault.thread and list(fault.thread),
+        "thread_at_fault": fault.thread and fault.thread_at_fault,
         "address": None if fault.address is None else hex(fault.address),
         "registers": fault.registers,
         "architectures": fault.architectures and list(fault.architectures),

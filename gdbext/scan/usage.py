@@ -15,7 +15,7 @@ from gdbext.isa.instruction import Instruction, Kind
 __all__ = ["Access", "Place", "VectorUsage", "vector_usage"]
 
 _PLACES_SHOWN = 5
-_BANK_ORDER = ("mm", "xmm", "ymm", "zmm", "k", "tmm")
+_BANK_ORDER = ("mm", "xmm", "ymm", "zmm", "k", "tmm", "R", "UR", "P", "UP")
 
 
 class Access(NamedTuple):
@@ -51,6 +51,7 @@ class VectorUsage:
     values: Mapping[str, bytes | None] | None = field(default=None)
     """Register contents in memory order, if asked for."""
     warnings: tuple[str, ...] = ()
+    on_gpu: bool = False
 
 
 def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
@@ -58,7 +59,8 @@ def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
     reads = Counter(register for i in instructions for register in set(i.reads))
     writes = Counter(register for i in instructions for register in set(i.writes))
     registers = {name: Access(reads[name], writes[name]) for name in sorted({*reads, *writes}, key=_register_order)}
-    widths = filter(None, map(architecture(arch).register_bits, registers))
+    on_gpu = arch == "cuda"
+    widths = () if on_gpu else filter(None, map(architecture(arch).register_bits, registers))
     extent = function.extent
     missing: set[str] = set()
     unknown: set[str] = set()
@@ -93,6 +95,7 @@ def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
         len(faulting),
         undecoded,
         warnings=_warnings(harmless, undecoded),
+        on_gpu=on_gpu,
     )
 
 

@@ -1,157 +1,159 @@
-"""A stopped GPU to a `Crash`, whether a dump or cuda-gdb tells of it."""
+"""A stopped GPU as a `Crash`, whether a dump or cuda-gdb shows it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from gdbext.cuda.access import Access, access_of, unchanged_until
-from gdbext.cuda.cubin import DeviceFunction
-from gdbext.cuda.exceptions import exception_for
+from gdbext.cuda import nvdisasm
+from gdbext.cuda.access import access_at
+from gdbext.cuda.exceptions import DeviceException
 from gdbext.cuda.failure import CudaFailure, DeviceFault, Index
-from gdbext.cuda.nvdisasm import disassemble
 from gdbext.cuda.opcodes import architectures_with
-from gdbext.cuda.sass import ARCH, OLDEST_SM, instructions_in
-from gdbext.errors import SetupError
+from gdbext.cuda.sass import instruction_from
+from gdbext.cuda.targets import Target
 from gdbext.evidence.crash import Crash, Location
-from gdbext.evidence.demangle import demangle
+from gdbext.evidence.fault import Delivery
 from gdbext.evidence.program import Extent, Function
-from gdbext.evidence.target import Debugger, Origin
+from gdbext.evidence.target import Origin
 from gdbext.isa.instruction import Instruction
 
-__all__ = ["Lane", "Stop", "crash_at", "decoded"]
+__all__ = ["Code", "DeviceStop", "Lane", "crash_from_stop", "function_from", "why_no_text"]
+
+_STEP = nvdisasm.INSTRUCTION_BYTES
+_MISALIGNED, _ILLEGAL_ADDRESS = 716, 700
 
 
-@dataclass(frozen=True)
-class Lane:
+class Code(NamedTuple):
+    """One function's."""
+
+    name: str | None
+    start: int
+    data: bytes
+
+
+class Lane(NamedTuple):
     thread: Index
     pc: int
     registers: Mapping[str, int]
 
 
 @dataclass(frozen=True)
-class Stop:
-    sm: int | None = None
+class DeviceStop:
+    gpu: Target | None = None
     device: str | None = None
     driver: str | None = None
-    exception: int = 0
+    exception: DeviceException | None = None
     error_pc: int | None = None
-    kernel_address: int | None = None
-    """Any within the kernel."""
+    kernel: str | None = None
     registers: int | None = None
     block: Index | None = None
     lanes: Sequence[Lane] = ()
-    """The warp's threads that have the exception. There are none if it has exited."""
+    """Those that may be at fault."""
+    code: Code | None = None
+    """Around the error PC."""
+    source: tuple[str, int] | None = None
     memory: Sequence[range] = field(default=(), repr=False)
-    """The global memory that is known to exist."""
+    """Addresses that are known to be valid."""
     warnings: tuple[str, ...] = ()
 
 
-def crash_at(
-    stop: Stop,
-    function_at: Callable[[int], DeviceFunction | None],
-    name: str,
-    origin: Origin,
-    source: str,
-    debugger: Debugger,
-) -> Crash:
-    exception = exception_for(stop.exception)
-    lane = stop.lanes[0] if stop.lanes else None
-    pc = stop.error_pc if stop.error_pc is not None else lane.pc if lane else None
-    code = None if pc is None else function_at(pc)
-    function, notes = decoded(code, stop.sm, debugger) if code else (None, [])
-    # The instruction at the pc is not the one that faulted, so with no error PC none is shown.
-    blamed = function.instructions if function and (stop.error_pc is not None or not exception) else ()
-    instruction = next((i for i in blamed if i.address == pc), None)
-    address = None
-    if exception and function and instruction and (access := access_of(instruction)):
-        address, more = _touched(stop, access, instruction, function)
-        notes += more
-    location = None if pc is None else _location(pc, code, debugger)
-    kernel = None if stop.kernel_address is None else function_at(stop.kernel_address)
-    kernel_name = kernel.owner if kernel else code.owner if code and code.in_kernel else None
-    opcode = instruction and instruction.mnemonic
+def crash_from_stop(stop: DeviceStop, name: str, origin: Origin, source: str) -> Crash:
+    function = function_from(stop.code, stop.gpu) if stop.code else None
+    instruction = _instruction(stop, function)
+    lane, address, certain = _culprit(stop, function)
     fault = DeviceFault(
-        exception.name if exception else None,
-        kernel_name and _readable(kernel_name, debugger),
+        stop.exception.name if stop.exception else None,
+        stop.kernel,
         stop.device,
         stop.block,
         lane.thread if lane else None,
         address,
-        stop.registers or (code.registers if code and code.in_kernel else None),
-        architectures_with(opcode.upper(), stop.sm) if opcode and stop.sm else None,
+        stop.registers,
+        architectures_with(instruction.mnemonic) if instruction and instruction.mnemonic else None,
+        certain,
     )
-    gpu = f"sm_{stop.sm}" if stop.sm else None
+    error = stop.exception.error if stop.exception else None
     return Crash(
         name,
         origin,
-        ARCH,
+        "cuda",
+        Delivery.FAULT if stop.exception else Delivery.NONE,
         instruction=instruction,
         code_source="memory" if instruction else None,
-        location=location,
-        function=function if function and any(i.text for i in function.instructions) else None,
-        cuda=CudaFailure(source, exception.error if exception else None, gpu=gpu, driver=stop.driver, fault=fault),
-        warnings=(*stop.warnings, *(_gaps(stop, location) if exception else ()), *notes),
+        location=_location(stop),
+        function=function,
+        cuda=CudaFailure(source, error, gpu=str(stop.gpu) if stop.gpu else None, driver=stop.driver, fault=fault),
+        warnings=(*stop.warnings, *_gaps(stop, instruction)),
     )
 
 
-def decoded(code: DeviceFunction, sm: int | None, debugger: Debugger) -> tuple[Function | None, list[str]]:
-    """With what the user should know about it."""
-    if sm is None or sm < OLDEST_SM:
-        return None, [f"No instruction is shown: gdbext reads the code of sm_{OLDEST_SM} and later."]
-    texts, notes = {}, []
-    try:
-        texts = disassemble(code.code, code.start, sm)
-    except SetupError as error:
-        notes.append(f"The instruction's text, and what follows from it, is not shown: {error}")
-    extent = Extent(_readable(code.name, debugger), code.start, code.start + len(code.code), "symbol")
-    return Function(extent, instructions_in(code.code, code.start, sm, texts)), notes
+def function_from(code: Code, gpu: Target | None) -> Function | None:
+    texts = nvdisasm.disassemble(code.data, gpu) if gpu else {}
+    instructions = tuple(
+        instruction_from(code.start + at, code.data[at : at + _STEP], texts.get(at), code.start)
+        for at in range(0, len(code.data) if texts else 0, _STEP)
+    )
+    extent = Extent(code.name, code.start, code.start + len(code.data), "symbol")
+    return Function(extent, instructions) if instructions else None
 
 
-def _location(pc: int, code: DeviceFunction | None, debugger: Debugger) -> Location:
-    if code is None:
-        return Location(pc)
-    file, line = code.source_line(pc) or (None, None)
-    name = _readable(code.name, debugger)
-    return Location(pc, function=name, function_offset=pc - code.start, source_file=file, source_line=line)
+def why_no_text(gpu: Target | None) -> tuple[str, str]:
+    """The cause and the next step."""
+    if gpu and gpu.sm < nvdisasm.OLDEST_SM:
+        return f"gdbext does not decode {gpu}", "Use `disassemble` in cuda-gdb."
+    if not nvdisasm.programs():
+        return "decoding needs nvdisasm", "Install the extra `gdbext[cuda]`, or put the CUDA toolkit on PATH."
+    return f"nvdisasm refuses this code for {gpu or 'an unknown GPU'}", "Put that of the program's toolkit on PATH."
 
 
-def _readable(name: str, debugger: Debugger) -> str:
-    if not (name.startswith("_Z") and name.isascii() and name.replace("$", "").replace(".", "").isidentifier()):
-        return name
-    readable = demangle(name)
-    return readable if readable != name else debugger.demangle(name) or name
+def _instruction(stop: DeviceStop, function: Function | None) -> Instruction | None:
+    if stop.code is None or stop.error_pc is None or (stop.gpu and stop.gpu.sm < nvdisasm.OLDEST_SM):
+        return None
+    at = stop.error_pc - stop.code.start
+    if at % _STEP or len(data := stop.code.data[at : at + _STEP]) < _STEP:
+        return None
+    if function:
+        return function.instructions[at // _STEP]
+    text = nvdisasm.disassemble(data, stop.gpu).get(0) if stop.gpu else None
+    return instruction_from(stop.error_pc, data, text, stop.error_pc)
 
 
-def _gaps(stop: Stop, location: Location | None) -> Iterator[str]:
-    if not stop.lanes:
-        yield "The warp had exited when the GPU stopped, so its block, thread and registers are not known."
-    if location and stop.error_pc is None:
-        yield "The GPU recorded no error PC. The place shown is where the thread stopped, at or after the fault."
-    if location and location.function is None:
-        yield "No loaded code that could be read holds this address."
-    elif location and location.source_line is None:
-        yield "The code has no line table here: build it with `nvcc -lineinfo`, which does not change the code."
+def _culprit(stop: DeviceStop, function: Function | None) -> tuple[Lane | None, int | None, bool]:
+    """A lane, the address that it touched, and whether it is known to be at fault rather than only in the warp."""
+    error = stop.exception.error_code if stop.exception else None
+    touched: list[tuple[Lane, int, int]] = []
+    if function and stop.error_pc is not None and error in (_MISALIGNED, _ILLEGAL_ADDRESS):
+        accesses = {pc: access_at(function.instructions, stop.error_pc, pc) for pc in {lane.pc for lane in stop.lanes}}
+        for lane in stop.lanes:
+            if (access := accesses[lane.pc]) and (address := access.address(lane.registers)) is not None:
+                touched.append((lane, address, access.size))
+    if error == _MISALIGNED:
+        suspects = [(lane, address) for lane, address, size in touched if address % size]
+    else:
+        suspects = [(lane, address) for lane, address, _ in touched if not any(address in r for r in stop.memory)]
+    if not suspects:
+        return next(iter(stop.lanes), None), None, len(stop.lanes) == 1
+    # Pinned host memory and the windows of shared and local memory are valid too, and are not in `memory`.
+    only = len(touched) == len(stop.lanes) and len({address for _, address in suspects}) == 1
+    return *suspects[0], error == _MISALIGNED or only or len(suspects) < len(touched)
 
 
-def _touched(stop: Stop, access: Access, instruction: Instruction, function: Function) -> tuple[int | None, list[str]]:
-    error_pc = instruction.address or 0
-    pcs = {lane.pc for lane in stop.lanes}
-    intact = {pc for pc in pcs if unchanged_until(access.registers, function.instructions, error_pc, pc)}
-    if not stop.lanes:
-        return None, []
-    if stop.lanes[0].pc not in intact:
-        return None, [
-            "The address is not known: the thread ran on, and may have overwritten the registers that held it."
-        ]
-    found = [(lane.thread, access.address(lane.registers)) for lane in stop.lanes if lane.pc in intact]
-    addresses = {thread: address for thread, address in found if address is not None}
-    return found[0][1], list(_other_threads(addresses, stop.memory))
+def _location(stop: DeviceStop) -> Location | None:
+    if stop.error_pc is None:
+        return None
+    file, line = stop.source or (None, None)
+    name, offset = (stop.code.name, stop.error_pc - stop.code.start) if stop.code else (None, None)
+    return Location(stop.error_pc, function=name, function_offset=offset, source_file=file, source_line=line)
 
 
-def _other_threads(addresses: Mapping[Index, int], memory: Sequence[range]) -> Iterator[str]:
-    if len(set(addresses.values())) < 2:
+def _gaps(stop: DeviceStop, instruction: Instruction | None) -> Iterator[str]:
+    if stop.exception is None:
         return
-    low, high = min(addresses.values()), max(addresses.values())
-    yield f"The GPU blames a warp, not one thread: {len(addresses)} threads touched {low:#x} to {high:#x}."
-    outside = [thread for thread, address in addresses.items() if not any(address in part for part in memory)]
-    if 0 < len(outside) < len(addresses):
-        yield f"Thread {outside[0]} is the first whose address, {addresses[outside[0]]:#x}, is outside the dump's memory."
+    if stop.error_pc is None:
+        yield "The GPU did not record which instruction faulted. `compute-sanitizer PROGRAM` can find it."
+    elif stop.code is None:
+        yield f"No code was found at the error PC, {stop.error_pc:#x}."
+    elif instruction is None or instruction.text is None:
+        yield "The instruction's text is missing: {}. {}".format(*why_no_text(stop.gpu))
+    if stop.code and stop.source is None:
+        yield "The kernel has no line table. Build it with `-lineinfo` to get the source line."

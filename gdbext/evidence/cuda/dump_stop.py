@@ -1,104 +1,152 @@
-"""Finds the exception in a GPU core dump: the first by device, SM, block and warp."""
+"""Finds the warp that faulted in a GPU core dump, and its code."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from typing import NamedTuple
 
 from gdbext.cuda.cubin import DeviceFunction, function_in
 from gdbext.cuda.dump_file import DumpFile, Row, Table
+from gdbext.cuda.exceptions import exception_for
 from gdbext.cuda.failure import Index
+from gdbext.cuda.targets import Target
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
-from gdbext.evidence.crash import Crash
-from gdbext.evidence.cuda.device import Lane, Stop, crash_at
-from gdbext.evidence.target import Debugger, Origin
+from gdbext.evidence.cuda.device import Code, DeviceStop, Lane
+from gdbext.evidence.demangle import demangle
+from gdbext.evidence.target import Debugger
 
-__all__ = ["crash_in_dump"]
+__all__ = ["stop_in"]
 
-_MAX_CUBIN_BYTES = 64 << 20
-_INCOMPLETE = "Parts of the dump are cut off, damaged or too large to read; this is what the rest holds."
-_DUMP_AGAIN = "Let the program finish writing it; CUDA_COREDUMP_GENERATION_FLAGS=skip_global_memory makes it smaller."
+_MAX_CUBIN_BYTES = 96 << 20
+_LANES = 32
+_INCOMPLETE = "The dump is cut short or damaged; this is what can be read."
+_EXITED = "The warp had exited when the dump was made, so its block, threads and registers are lost."
 
 
-def crash_in_dump(dump: DumpFile, path: str, debugger: Debugger) -> Crash:
+class _Fault(NamedTuple):
+    device: Row
+    exception: int
+    error_pc: int | None
+    block: Row | None = None
+    warp: Row | None = None
+    lanes: tuple[Row, ...] = ()
+
+
+def stop_in(dump: DumpFile, debugger: Debugger | None) -> DeviceStop | None:
+    """None if damage may hide an exception."""
     devices = list(dump.rows(Table.DEVICES))
-    found = next(_faults(dump, devices), None)
-    # That no exception was found in a part of a dump does not show that there was none.
-    if found is None and (dump.incomplete or not devices):
-        raise InputError(f"the GPU core dump {path} is cut short or damaged, and shows no exception", _DUMP_AGAIN)
-    device, grid, stop = found or (devices[0], None, Stop())
-    stop = replace(
-        stop,
-        sm=device.fields["major"] * 10 + device.fields["minor"] or None,
-        device=dump.string(device.fields["name"]),
-        driver=next(map(_driver, dump.rows(Table.METADATA)), None),
-        kernel_address=grid.fields["entry"] if grid else None,
-        registers=grid.fields["registers"] if grid else None,
-        memory=dump.memory,
-        warnings=(f"This is GPU {device.position} of the dump's {len(devices)}.",) if len(devices) > 1 else (),
-    )
-    function_at = cache(partial(_function_at, dump, device, grid))
-    crash = crash_at(stop, function_at, path, Origin.CORE, "gpu-dump", debugger)
-    return replace(crash, warnings=(_INCOMPLETE, *crash.warnings)) if dump.incomplete else crash
-
-
-def _faults(dump: DumpFile, devices: list[Row]) -> Iterator[tuple[Row, Row | None, Stop]]:
-    """Device, grid and stop. A warp that is still there says more than its SM does, so those come first."""
-    for device in devices:
-        for sm in dump.rows(Table.SMS, device):
-            for block in dump.rows(Table.BLOCKS, sm):
-                for warp in dump.rows(Table.WARPS, block):
-                    if stop := _warp_fault(dump, block, warp):
-                        grids = (g for g in dump.rows(Table.GRIDS, device) if g.fields["id"] == block.fields["grid"])
-                        yield device, next(grids, None), stop
-    for device in devices:
-        for sm in dump.rows(Table.SMS, device):
-            if sm.fields["exception"]:
-                yield device, None, Stop(exception=sm.fields["exception"], error_pc=_error_pc(sm))
-
-
-def _warp_fault(dump: DumpFile, block: Row, warp: Row) -> Stop | None:
-    rows = [row for row in dump.rows(Table.LANES, warp) if row.fields["exception"]]
-    if not rows:
-        return None
-    active = [
-        row for row in rows if row.fields["number"] < 32 and warp.fields["active_lanes"] >> row.fields["number"] & 1
-    ]
-    rows = (active or rows)[:32]
-    sections = dump.lane_sections(rows[0])
-    uniform = {
-        f"UR{n}": v for s in dump.sections(Table.UNIFORM_REGISTERS, warp)[:1] for n, v in enumerate(dump.words(s))
+    faults = [fault for device in devices for fault in _faults(dump, device)]
+    if not faults:
+        return None if dump.incomplete or not devices else _about_device(dump, devices[0])
+    fault = min(faults, key=lambda fault: (fault.warp is None, fault.error_pc is None))
+    stop = _about_fault(dump, fault, debugger)
+    others = {(other.device.position, other.exception, other.error_pc) for other in faults}
+    warnings = {
+        _INCOMPLETE: dump.incomplete,
+        _EXITED: fault.warp is None and not dump.incomplete,
+        f"The dump holds {len(others)} different faults; `info cuda warps` in cuda-gdb has the rest.": len(others) > 1,
     }
-    lanes = []
-    for row in rows:
-        values = dict(uniform)
-        for table, bank in ((Table.REGISTERS, "R"), (Table.PREDICATES, "P")):
-            if section := sections.get((table, row.position)):
-                values.update({f"{bank}{number}": value for number, value in enumerate(dump.words(section))})
-        lanes.append(Lane(_index(row), row.fields["pc"], values))
-    return Stop(exception=rows[0].fields["exception"], error_pc=_error_pc(warp), block=_index(block), lanes=lanes)
+    return replace(stop, warnings=tuple(text for text, applies in warnings.items() if applies))
 
 
-def _function_at(dump: DumpFile, device: Row, grid: Row | None, address: int) -> DeviceFunction | None:
-    modules = [m for context in dump.rows(Table.CONTEXTS, device) for m in dump.rows(Table.MODULES, context)]
-    modules.sort(key=lambda module: not grid or module.fields["handle"] != grid.fields["module"])
-    for section in (section for module in modules for section in dump.sections(Table.RELOCATED_CUBIN, module)):
-        try:
-            if function := function_in(ElfFile("cubin", dump.contents(section, _MAX_CUBIN_BYTES)), address):
-                return function
-        except InputError:
-            dump.incomplete = True
-    return None
+def _faults(dump: DumpFile, device: Row) -> Iterator[_Fault]:
+    for sm in dump.rows(Table.SMS, device):
+        found = [
+            fault
+            for block in dump.rows(Table.BLOCKS, sm)
+            for warp in dump.rows(Table.WARPS, block)
+            if (fault := _in_warp(dump, device, sm, block, warp))
+        ]
+        yield from found
+        if not found and sm.fields["exception"]:
+            yield _Fault(device, sm.fields["exception"], _error_pc(sm))
+
+
+def _in_warp(dump: DumpFile, device: Row, sm: Row, block: Row, warp: Row) -> _Fault | None:
+    rows = dump.rows(Table.LANES, warp)
+    lanes = [lane for lane in rows if lane.fields["exception"] and _among(lane, warp.fields["valid_lanes"])]
+    if not lanes:
+        return None
+    lanes = [lane for lane in lanes if _among(lane, warp.fields["active_lanes"])] or lanes
+    error_pc = _error_pc(warp) if warp.fields["has_error_pc"] else _error_pc(sm)
+    return _Fault(device, lanes[0].fields["exception"], error_pc, block, warp, tuple(lanes[:_LANES]))
+
+
+def _among(lane: Row, mask: int) -> bool:
+    return bool(mask >> min(lane.fields["number"], _LANES) & 1)
 
 
 def _error_pc(row: Row) -> int | None:
     return row.fields["error_pc"] if row.fields["has_error_pc"] else None
 
 
+def _about_device(dump: DumpFile, device: Row) -> DeviceStop:
+    major, minor = device.fields["major"], device.fields["minor"]
+    versions = (row.fields for row in dump.rows(Table.METADATA) if row.fields["driver_major"])
+    return DeviceStop(
+        Target(10 * major + minor) if 0 < major < 100 and minor < 10 else None,
+        dump.string(device.fields["name"]),
+        next((f"{version['driver_major']}.{version['driver_minor']:02}" for version in versions), None),
+    )
+
+
+def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> DeviceStop:
+    grids = list(dump.rows(Table.GRIDS, fault.device))
+    grid = next((row for row in grids if fault.block and row.fields["id"] == fault.block.fields["grid"]), None)
+    code, source, owner = None, None, None
+    if fault.error_pc is not None and (function := _function_at(dump, fault.device, grid, fault.error_pc)):
+        code = Code(_readable(function.name, debugger), function.start, function.code)
+        source = function.source_line(fault.error_pc)
+        owner = function.owner if function.in_kernel else None
+        grid = grid or next((row for row in grids if row.fields["entry"] == function.start), None)
+        del function  # and its cubin, before another is read
+    if owner is None and grid and (entry := _function_at(dump, fault.device, grid, grid.fields["entry"])):
+        owner = entry.name
+    return replace(
+        _about_device(dump, fault.device),
+        exception=exception_for(fault.exception),
+        error_pc=fault.error_pc,
+        kernel=owner and _readable(owner, debugger),
+        registers=(grid.fields["registers"] or None) if grid else None,
+        block=_index(fault.block) if fault.block else None,
+        lanes=list(_lanes(dump, fault)),
+        code=code,
+        source=source,
+        memory=dump.memory,
+    )
+
+
+def _function_at(dump: DumpFile, device: Row, grid: Row | None, address: int) -> DeviceFunction | None:
+    modules = [row for context in dump.rows(Table.CONTEXTS, device) for row in dump.rows(Table.MODULES, context)]
+    for module in sorted(modules, key=lambda row: grid is None or row.fields["handle"] != grid.fields["module"]):
+        for section in dump.sections(Table.RELOCATED_CUBIN, module):
+            try:
+                function = function_in(ElfFile("a cubin", dump.contents(section, _MAX_CUBIN_BYTES)), address)
+            except InputError:
+                dump.incomplete, function = True, None
+            if function:
+                return function
+    return None
+
+
+def _lanes(dump: DumpFile, fault: _Fault) -> Iterator[Lane]:
+    if fault.warp is None:
+        return
+    sections = dump.lane_sections(fault.lanes[0])
+    uniform = [("UR", section) for section in dump.sections(Table.UNIFORM_REGISTERS, fault.warp)[:1]]
+    for lane in fault.lanes:
+        kinds = (("R", Table.REGISTERS), ("P", Table.PREDICATES))
+        own = [(bank, sections[table, lane.position]) for bank, table in kinds if (table, lane.position) in sections]
+        values = {f"{bank}{n}": word for bank, section in own + uniform for n, word in enumerate(dump.words(section))}
+        yield Lane(_index(lane), lane.fields["pc"], values)
+
+
 def _index(row: Row) -> Index:
     return row.fields["x"], row.fields["y"], row.fields["z"]
 
 
-def _driver(row: Row) -> str | None:
-    major, minor = row.fields["driver_major"], row.fields["driver_minor"]
-    return f"{major}.{minor:02}" if major else None
+def _readable(name: str, debugger: Debugger | None) -> str:
+    if not re.fullmatch(r"_Z[\w.$]+", name, re.ASCII):
+        return name.encode(errors="replace").decode()
+    return (debugger and debugger.demangle(name)) or demangle(name)

@@ -1,0 +1,57 @@
+"""A cubin as the driver has relocated it: its symbols hold the addresses that the GPU ran them at."""
+
+import re
+from dataclasses import dataclass
+
+from gdbext.cuda.lines import SourceLine, line_at
+from gdbext.elf.debug_sections import debug_section
+from gdbext.elf.file import ElfFile
+from gdbext.elf.symbols import Symbol, symbol_tables
+
+__all__ = ["DeviceFunction", "function_in"]
+
+_STT_FUNC = 2
+_MAX_CODE_BYTES = 4 << 20
+# A device function that ptxas copied into a kernel's section is named $KERNEL$FUNCTION.
+_COPY_PREFIX = re.compile(r"^\$[^$]+\$(?=.)")
+
+
+@dataclass(frozen=True)
+class DeviceFunction:
+    cubin: ElfFile
+    name: str
+    """Mangled."""
+    start: int
+    code: bytes
+    owner: str
+    """The function that its section is named for: itself, or the kernel that it was copied into."""
+    in_kernel: bool
+    """Whether `owner` is a kernel."""
+
+    def source_line(self, address: int) -> SourceLine | None:
+        return line_at(debug_section(self.cubin, ".debug_line"), address)
+
+
+def function_in(cubin: ElfFile, address: int) -> DeviceFunction | None:
+    for table in symbol_tables(cubin)[:1]:
+        # A function that was never loaded stays at 0.
+        functions = [s for s in table if s.type == _STT_FUNC and s.address and 0 < s.section < len(cubin.sections)]
+        if around := [s for s in functions if s.address <= address < s.address + s.size]:
+            symbol = max(around, key=lambda s: s.address)
+            return _function(cubin, symbol, [s for s in functions if s.section == symbol.section])
+    return None
+
+
+def _function(cubin: ElfFile, symbol: Symbol, neighbours: list[Symbol]) -> DeviceFunction:
+    section, first = cubin.sections[symbol.section], min(neighbours, key=lambda s: s.address)
+    within = symbol.address - first.address
+    size = min(symbol.size, section.size - within, _MAX_CODE_BYTES)
+    owner = cubin.string_at(first.name_offset)
+    return DeviceFunction(
+        cubin,
+        _COPY_PREFIX.sub("", cubin.string_at(symbol.name_offset)),
+        symbol.address,
+        cubin.read_at(section.offset + within, max(size, 0)),
+        owner,
+        cubin.section(f".nv.constant0.{owner}") is not None,  # the bank of a kernel's parameters
+    )

@@ -1,0 +1,179 @@
+"""The tables of a GPU core dump, as the toolkit's cudacoredump.h lays them out. Device memory is never read.
+
+Each table is a section whose `sh_link` is its parent table and whose `sh_info` is its row there.
+"""
+
+import os
+import struct
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import NamedTuple
+
+from gdbext.cuda.unzip import GZIP_MAGIC, Unzipped
+from gdbext.elf.headers import ET_CORE, MAGIC, Reader, Section, read_header
+from gdbext.elf.mapped import open_regular
+from gdbext.errors import InputError
+
+__all__ = ["DumpFile", "Row", "Table", "has_dump_header", "opened"]
+
+_EM_CUDA = 190
+_SHT_STRTAB, _SHT_LOUSER = 3, 0x80000000
+_IDENTITY = struct.Struct("<4sBB10xHH")  # magic, class, byte order, e_type, e_machine
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SECTIONS_AT_ONCE = 1 << 14
+_MAX_SECTIONS = 1 << 24
+_MAX_TABLES = 1 << 17
+_MAX_TABLE_BYTES = 1 << 20
+_MAX_REGISTER_BYTES = 1 << 12
+_MAX_NAME_BYTES = 256
+
+
+class Table(IntEnum):
+    MANAGED_MEMORY = 1
+    GLOBAL_MEMORY = 2
+    REGISTERS = 5
+    RELOCATED_CUBIN = 7
+    DEVICES = 9
+    CONTEXTS = 10
+    SMS = 11
+    GRIDS = 12
+    BLOCKS = 13
+    WARPS = 14
+    LANES = 15
+    MODULES = 16
+    PREDICATES = 17
+    UNIFORM_REGISTERS = 19
+    METADATA = 22
+
+
+# Only the fields that are used are named. Rows grow with the driver, so a short one is padded with zeros.
+_LAYOUTS = {
+    Table.DEVICES: (struct.Struct("<Q8x8x32xII"), "name major minor"),
+    Table.CONTEXTS: (struct.Struct("<Q"), "id"),
+    Table.MODULES: (struct.Struct("<Q"), "handle"),
+    Table.GRIDS: (struct.Struct("<Q16xQQ28xI"), "id entry module registers"),
+    Table.SMS: (struct.Struct("<8xIIQ"), "exception has_error_pc error_pc"),
+    Table.BLOCKS: (struct.Struct("<Q3I"), "grid x y z"),
+    Table.WARPS: (struct.Struct("<Q4xII4xI"), "error_pc valid_lanes active_lanes has_error_pc"),
+    Table.LANES: (struct.Struct("<Q8x5I"), "pc number x y z exception"),
+    Table.METADATA: (struct.Struct("<8xII"), "driver_major driver_minor"),
+}
+# There are several of these for each thread, a million in all on a large GPU, so they are looked up on demand.
+_PER_LANE = (Table.REGISTERS, Table.PREDICATES)
+_INDEXED = {_SHT_LOUSER + table for table in Table if table not in _PER_LANE}
+_MEMORY = (Table.MANAGED_MEMORY, Table.GLOBAL_MEMORY)
+
+
+class Row(NamedTuple):
+    section: int
+    position: int
+    fields: dict[str, int]
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Reader]:
+    """The file's contents, unpacked if it is gzipped."""
+    with open_regular(path) as file:
+        length = os.fstat(file.fileno()).st_size
+
+        def read(offset: int, size: int) -> bytes:
+            try:
+                return os.pread(file.fileno(), min(size, length - offset), offset) if offset < length else b""
+            except OSError as error:
+                raise InputError(f"cannot read {path}: {error.strerror}", "Copy it to a local disk.") from None
+
+        yield Unzipped(read).read if read(0, len(GZIP_MAGIC)) == GZIP_MAGIC else read
+
+
+def has_dump_header(read: Reader) -> bool:
+    start = read(0, _IDENTITY.size)
+    return len(start) == _IDENTITY.size and _IDENTITY.unpack(start) == (MAGIC, 2, 1, ET_CORE, _EM_CUDA)
+
+
+class DumpFile:
+    def __init__(self, read: Reader) -> None:
+        self.read = read
+        self.incomplete = False
+        """Something that was looked for is past the end of the file, or is malformed."""
+        self._header = read_header(read)
+        self._strings: Section | None = None
+        self._tables: dict[tuple[int, int, int], list[tuple[int, Section]]] = {}
+        self.memory: list[range] = []
+        """The addresses of the global and managed memory that was dumped."""
+        self._index()
+
+    def sections(self, table: Table, parent: Row | None = None) -> list[Section]:
+        return [section for _, section in self._children(table, parent)]
+
+    def rows(self, table: Table, parent: Row | None = None) -> Iterator[Row]:
+        layout, names = _LAYOUTS[table]
+        for number, section in self._children(table, parent)[:1]:
+            data = self.contents(section, _MAX_TABLE_BYTES)
+            step = section.entry_size or (len(data) if table is Table.METADATA else 0)
+            if step < struct.calcsize("Q") or len(data) % step:
+                self.incomplete |= bool(data)
+            for position in range(len(data) // step if step >= struct.calcsize("Q") else 0):
+                row = data[position * step : (position + 1) * step].ljust(layout.size, b"\0")
+                yield Row(number, position, dict(zip(names.split(), layout.unpack_from(row), strict=True)))
+
+    def contents(self, section: Section, limit: int) -> bytes:
+        data = self.read(section.offset, section.size) if section.size <= limit else b""
+        self.incomplete |= len(data) < section.size
+        return data
+
+    def words(self, section: Section) -> tuple[int, ...]:
+        data = self.contents(section, _MAX_REGISTER_BYTES)
+        return struct.unpack_from(f"<{len(data) // 4}I", data)
+
+    def lane_sections(self, lanes: Row) -> dict[tuple[Table, int], Section]:
+        """The registers and predicates of the table that `lanes` is a row of, by kind and row."""
+        found = (s for _, s in self._scan({_SHT_LOUSER + table for table in _PER_LANE}, lanes.section))
+        return {(Table(section.type - _SHT_LOUSER), section.info): section for section in found}
+
+    def string(self, offset: int) -> str | None:
+        if self._strings is None or offset >= self._strings.size:
+            return None
+        text, ended, _ = self.read(self._strings.offset + offset, _MAX_NAME_BYTES).partition(b"\0")
+        return text.decode(errors="replace") if text and ended else None
+
+    def _children(self, table: Table, parent: Row | None) -> list[tuple[int, Section]]:
+        return self._tables.get((table, *((parent.section, parent.position) if parent else (0, 0))), [])
+
+    def _index(self) -> None:
+        strings = {}
+        for count, (number, section) in enumerate(self._scan({_SHT_STRTAB, *_INDEXED})):
+            if count == _MAX_TABLES:
+                self.incomplete = True
+                break
+            table = section.type - _SHT_LOUSER
+            if section.type == _SHT_STRTAB:
+                strings[number] = section
+            elif table in _MEMORY:
+                self.memory.append(range(section.address, section.address + section.size))
+            else:
+                parent = (0, 0) if table in (Table.DEVICES, Table.METADATA) else (section.link, section.info)
+                self._tables.setdefault((table, *parent), []).append((number, section))
+        self._strings = self._named(".strtab", strings)
+
+    def _named(self, name: str, strings: dict[int, Section]) -> Section | None:
+        """Of the string tables, one of which holds the names of sections."""
+        wanted = name.encode() + b"\0"
+        pairs = ((names, section) for names in list(strings.values())[:2] for section in strings.values())
+        return next((s for names, s in pairs if self.read(names.offset + s.name_offset, len(wanted)) == wanted), None)
+
+    def _scan(self, types: Collection[int], link: int | None = None) -> Iterator[tuple[int, Section]]:
+        start = self._header.section_offset if self._header else 0
+        if not self._header or len(first := self.read(start, _SECTION.size)) < _SECTION.size:
+            return
+        count = min(self._header.section_count or Section(*_SECTION.unpack(first)).size, _MAX_SECTIONS)
+        link_at = Section._fields.index("link")
+        for base in range(0, count, _SECTIONS_AT_ONCE):
+            size = min(_SECTIONS_AT_ONCE, count - base) * _SECTION.size
+            data = self.read(start + base * _SECTION.size, size)
+            for number, row in enumerate(_SECTION.iter_unpack(data[: len(data) - len(data) % _SECTION.size]), base):
+                if row[1] in types and link in (None, row[link_at]):
+                    yield number, Section(*row)
+            if len(data) < size:
+                self.incomplete = True
+                return
