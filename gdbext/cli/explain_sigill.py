@@ -7,10 +7,13 @@ from gdbext.cli.in_gdb import collector_for, crash_in, readable_address
 from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain
+from gdbext.errors import UsageError
 from gdbext.evidence.session import Session
 from gdbext.render.report import report_document
 
 __all__ = ["add_arguments", "run"]
+
+_DEVICE_FOCUS = "m68k"  # cuda-gdb borrows this name for the GPU
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console, session: Session) -> int:
     output = Output(args, console)
     with output.errors_recorded(session.input_name()):
+        if args.address and session.state["architecture"] == _DEVICE_FOCUS and session.state["on_gpu"]:
+            raise UsageError("ADDRESS is for the host's code", "Leave it out, or select a host thread with `thread`.")
         if args.address:
             collector = collector_for(session, args)
             crash = collector.at(readable_address(collector, session.address_of(" ".join(args.address))))

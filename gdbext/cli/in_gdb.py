@@ -27,6 +27,10 @@ def collector_for(session: Session, args: argparse.Namespace, about_cuda: bool =
 
 def crash_in(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Crash:
     """What gdb has stopped on, on the host or on the GPU."""
+    if session.state["on_gpu"]:
+        from gdbext.evidence.cuda.focus import Focus
+
+        return Focus(session).crash()
     if session.origin is Origin.FILE and about_cuda:
         raise UsageError("there is no process and no core", "Give `catch-cuda-error`, then `run`; or open a core.")
     if session.origin is Origin.FILE:

@@ -9,7 +9,6 @@ from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.collect import Collector
-from gdbext.evidence.cuda.focus import function_in_focus, in_device_focus, values_in_focus
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.session import Session
 from gdbext.evidence.target import Origin
@@ -33,17 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console, session: Session) -> int:
     output = Output(args, console)
     with output.errors_recorded(session.input_name()):
-        usage = _on_gpu(args, session) if in_device_focus(session) else _on_host(args, session)
+        usage = (session.state["on_gpu"] and _on_gpu(args, session)) or _on_host(args, session)
     output.emit(usage, usage_document(usage))
     return 0
 
 
-def _on_gpu(args: argparse.Namespace, session: Session) -> VectorUsage:
-    function = function_in_focus(session, session.address_of(" ".join(args.place)) if args.place else None)
-    if function is None:
-        raise UsageError("there is no device code there", "Name a kernel, or move the focus to the host: `thread 1`.")
-    usage = vector_usage(function, "cuda", None)
-    return replace(usage, values=values_in_focus(session, list(usage.registers))) if args.values else usage
+def _on_gpu(args: argparse.Namespace, session: Session) -> VectorUsage | None:
+    from gdbext.evidence.cuda.focus import Focus
+
+    focus = Focus(session)
+    address = session.address_of(" ".join(args.place)) if args.place else focus.error_pc or session.selected_pc()
+    function = focus.function_at(address) if address else None
+    usage = function and vector_usage(function, "cuda", None)
+    return replace(usage, values=focus.values(list(usage.registers))) if usage and args.values else usage
 
 
 def _on_host(args: argparse.Namespace, session: Session) -> VectorUsage:

@@ -13,6 +13,7 @@ __all__ = ["Access", "access_at"]
 _OPCODES = {"LD", "LDG", "ST", "STG", "ATOM", "ATOMG", "RED", "REDG"}
 _ADDRESS = re.compile(r"(?:desc\[UR\d+\])?\[([^\]]+)\]")
 _TERM = re.compile(r"(?P<bank>U?R)(?P<number>\d+)(?P<size>\.64|\.U32)?|(?P<offset>-?0x[0-9a-f]+)|U?RZ(\.64|\.U32)?")
+_LEAVES = (Flow.CALL, Flow.RETURN)
 _NARROW_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2}
 
 
@@ -94,6 +95,6 @@ def _may_have_run(
         earlier = set(comes_from.get(waiting.pop(), ())) - ran
         ran |= earlier
         waiting += earlier
-    if (first not in ran and first != last) or any(instructions[number].flow is Flow.CALL for number in ran):
+    if (first not in ran and first != last) or any(instructions[number].flow in _LEAVES for number in ran):
         return None
     return [instructions[number] for number in ran]

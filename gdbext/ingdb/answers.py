@@ -6,7 +6,7 @@ from typing import Any, Callable, Dict, Iterator, List, Optional
 
 import gdb
 
-from . import charset, places, stops
+from . import charset, cuda_focus, places, stops
 
 __all__ = ["answer", "selection_kept"]
 
@@ -72,6 +72,7 @@ def state() -> Dict[str, Any]:
     last = [_thread_id(thread) for thread in threads if thread.ptid == stops.last.get("ptid")]
     return {
         "architecture": _architecture(),
+        "on_gpu": cuda_focus.on_gpu(),
         "pid": inferior.pid,
         "executable": gdb.current_progspace().filename,  # type: ignore[union-attr]
         "sysroot": gdb.parameter("sysroot"),
@@ -228,6 +229,7 @@ def demangle(name: str) -> str:
 
 
 _question(places.address_of)
+_question(cuda_focus.gpu_stop)
 
 
 def _execute(command: str) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gdbext.cuda.failure import CudaFailure, DeviceFault
+from gdbext.cuda.opcodes import tried_architectures
 from gdbext.render.document import Code, Line, Marked
 from gdbext.render.phrases import joined, short_name
 
-__all__ = ["cuda_object", "cuda_rows"]
+__all__ = ["architectures_in_brief", "cuda_object", "cuda_rows"]
 
 _SOURCES = {
     "driver-log": "the driver's log",
@@ -43,12 +44,17 @@ def cuda_rows(failure: CudaFailure) -> Iterator[tuple[str, Line]]:
     if fault.address is not None:
         yield (
             "touched",
-            [Code(hex(fault.address)), "" if fault.thread_at_fault else " in that thread; the others differ"],
+            [Code(hex(fault.address)), "" if fault.thread_at_fault else " in that thread"],
         )
     if gpu := [part for part in (fault.device, failure.gpu) if part]:
         yield "gpu", [", ".join(gpu)]
     if failure.driver:
         yield "driver", [failure.driver]
+
+
+def architectures_in_brief(names: tuple[str, ...]) -> str:
+    every = tried_architectures()
+    return f"{names[0]} to {names[-1]}" if len(names) > 2 and names == every[-len(names) :] else ", ".join(names)
 
 
 def cuda_object(failure: CudaFailure) -> dict[str, Any]:

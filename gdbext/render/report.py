@@ -6,7 +6,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.evidence.crash import Location
 from gdbext.isa.instruction import Instruction, Kind
-from gdbext.render.cuda import cuda_rows
+from gdbext.render.cuda import architectures_in_brief, cuda_rows
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps
 from gdbext.render.phrases import counted, joined, marked, short_name
 from gdbext.render.usage import usage_in_brief
@@ -91,7 +91,7 @@ def _cuda_evidence(report: Report) -> Iterator[Row]:
         text = Code(instruction.text) if instruction.text else Marked(instruction.data.hex(), "quiet")
         yield "instruction", [text]
         if fault.architectures:
-            yield "", [f"{instruction.mnemonic} exists on {', '.join(fault.architectures)}"]
+            yield "", [f"nvcc writes {instruction.mnemonic} for {architectures_in_brief(fault.architectures)}"]
     if fault and report.location:
         yield from _where(report.location)
     if report.caller:

@@ -1,5 +1,6 @@
 """A stopped GPU as a `Crash`, whether a dump or cuda-gdb shows it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,12 +13,13 @@ from gdbext.cuda.opcodes import architectures_with
 from gdbext.cuda.sass import instruction_from
 from gdbext.cuda.targets import Target
 from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.demangle import demangle
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.program import Extent, Function
-from gdbext.evidence.target import Origin
+from gdbext.evidence.target import Debugger, Origin
 from gdbext.isa.instruction import Instruction
 
-__all__ = ["Code", "DeviceStop", "Lane", "crash_from_stop", "function_from", "why_no_text"]
+__all__ = ["Code", "DeviceStop", "Lane", "crash_from_stop", "function_from", "readable", "why_no_text"]
 
 _STEP = nvdisasm.INSTRUCTION_BYTES
 _MISALIGNED, _ILLEGAL_ADDRESS = 716, 700
@@ -54,6 +56,7 @@ class DeviceStop:
     source: tuple[str, int] | None = None
     memory: Sequence[range] = field(default=(), repr=False)
     """Addresses that are known to be valid."""
+    exited: bool = False
     warnings: tuple[str, ...] = ()
 
 
@@ -95,6 +98,12 @@ def function_from(code: Code, gpu: Target | None) -> Function | None:
     )
     extent = Extent(code.name, code.start, code.start + len(code.data), "symbol")
     return Function(extent, instructions) if instructions else None
+
+
+def readable(name: str, debugger: Debugger | None) -> str:
+    if not re.fullmatch(r"_Z[\w.$]+", name, re.ASCII):
+        return name.encode(errors="replace").decode()
+    return (debugger and debugger.demangle(name)) or demangle(name)
 
 
 def why_no_text(gpu: Target | None) -> tuple[str, str]:
@@ -149,6 +158,8 @@ def _location(stop: DeviceStop) -> Location | None:
 def _gaps(stop: DeviceStop, instruction: Instruction | None) -> Iterator[str]:
     if stop.exception is None:
         return
+    if stop.exited:
+        yield "The warp had exited by the time the GPU stopped, so its block, threads and registers are lost."
     if stop.error_pc is None:
         yield "The GPU did not record which instruction faulted. `compute-sanitizer PROGRAM` can find it."
     elif stop.code is None:

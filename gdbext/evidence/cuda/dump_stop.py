@@ -1,6 +1,5 @@
 """Finds the warp that faulted in a GPU core dump, and its code."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,8 +11,7 @@ from gdbext.cuda.failure import Index
 from gdbext.cuda.targets import Target
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
-from gdbext.evidence.cuda.device import Code, DeviceStop, Lane
-from gdbext.evidence.demangle import demangle
+from gdbext.evidence.cuda.device import Code, DeviceStop, Lane, readable
 from gdbext.evidence.target import Debugger
 
 __all__ = ["stop_in"]
@@ -21,7 +19,6 @@ __all__ = ["stop_in"]
 _MAX_CUBIN_BYTES = 96 << 20
 _LANES = 32
 _INCOMPLETE = "The dump is cut short or damaged; this is what can be read."
-_EXITED = "The warp had exited when the dump was made, so its block, threads and registers are lost."
 
 
 class _Fault(NamedTuple):
@@ -44,7 +41,6 @@ def stop_in(dump: DumpFile, debugger: Debugger | None) -> DeviceStop | None:
     others = {(other.device.position, other.exception, other.error_pc) for other in faults}
     warnings = {
         _INCOMPLETE: dump.incomplete,
-        _EXITED: fault.warp is None and not dump.incomplete,
         f"The dump holds {len(others)} different faults; `info cuda warps` in cuda-gdb has the rest.": len(others) > 1,
     }
     return replace(stop, warnings=tuple(text for text, applies in warnings.items() if applies))
@@ -96,7 +92,7 @@ def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> De
     grid = next((row for row in grids if fault.block and row.fields["id"] == fault.block.fields["grid"]), None)
     code, source, owner = None, None, None
     if fault.error_pc is not None and (function := _function_at(dump, fault.device, grid, fault.error_pc)):
-        code = Code(_readable(function.name, debugger), function.start, function.code)
+        code = Code(readable(function.name, debugger), function.start, function.code)
         source = function.source_line(fault.error_pc)
         owner = function.owner if function.in_kernel else None
         grid = grid or next((row for row in grids if row.fields["entry"] == function.start), None)
@@ -107,13 +103,14 @@ def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> De
         _about_device(dump, fault.device),
         exception=exception_for(fault.exception),
         error_pc=fault.error_pc,
-        kernel=owner and _readable(owner, debugger),
+        kernel=owner and readable(owner, debugger),
         registers=(grid.fields["registers"] or None) if grid else None,
         block=_index(fault.block) if fault.block else None,
         lanes=list(_lanes(dump, fault)),
         code=code,
         source=source,
         memory=dump.memory,
+        exited=fault.warp is None and not dump.incomplete,
     )
 
 
@@ -144,9 +141,3 @@ def _lanes(dump: DumpFile, fault: _Fault) -> Iterator[Lane]:
 
 def _index(row: Row) -> Index:
     return row.fields["x"], row.fields["y"], row.fields["z"]
-
-
-def _readable(name: str, debugger: Debugger | None) -> str:
-    if not re.fullmatch(r"_Z[\w.$]+", name, re.ASCII):
-        return name.encode(errors="replace").decode()
-    return (debugger and debugger.demangle(name)) or demangle(name)

@@ -1,81 +1,91 @@
-"""cuda-gdb in device focus. It cannot read device code as memory, but it keeps each relocated cubin in a file."""
+"""The GPU as cuda-gdb shows it. The code comes from its copies of the relocated cubins, since it cannot read code."""
 
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 from typing import Any
 
+from gdbext.cuda.cubin import DeviceFunction, function_in
+from gdbext.cuda.exceptions import exception_for
+from gdbext.cuda.targets import target_named
 from gdbext.elf.file import ElfFile
-from gdbext.errors import InputError, UsageError
+from gdbext.errors import InputError, SetupError, UsageError
 from gdbext.evidence.channel import GdbRefused
 from gdbext.evidence.crash import Crash
+from gdbext.evidence.cuda.device import Code, DeviceStop, Lane, crash_from_stop, function_from, readable, why_no_text
 from gdbext.evidence.program import Function
 from gdbext.evidence.session import Session
+from gdbext.evidence.target import Origin
 
-__all__ = ["crash_in_focus", "function_in_focus", "in_device_focus", "values_in_focus"]
+__all__ = ["Focus"]
 
 _REGISTER_BYTES = 4
-_ONE_OF_A_WARP = "The GPU blames a warp, not one thread: `cuda lane N` moves the focus to another of its {} threads."
 
 
-def in_device_focus(session: Session) -> bool:
-    return bool(session.state.get("device_focus"))
+class Focus:
+    """For a session whose state says `on_gpu`."""
 
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        try:
+            self._seen: dict[str, Any] = session.channel.ask("gpu_stop")
+        except GdbRefused as error:
+            cause = f"cuda-gdb cannot read the GPU's state: {str(error).partition(chr(10))[0]}"
+            raise UsageError(cause, "Stop the program first; for a dump, `explain-cuda DUMP` reads it.") from None
+        self._gpu = target_named(self._seen["gpu"])
+        self.error_pc: int | None = self._seen.get("error_pc") if self._seen.get("exception") else None
 
-def crash_in_focus(session: Session) -> Crash:
-    from gdbext.cuda.cubin import function_among
-    from gdbext.evidence.cuda.device import Lane, Stop, crash_at
+    def crash(self) -> Crash:
+        stop = DeviceStop(self._gpu, self._seen["name"])
+        if exception := exception_for(self._seen.get("exception", 0)):
+            stop = replace(self._about_fault(stop), exception=exception)
+        dump = "- cudacore " in self._session.channel.ask("listing", "maint print target-stack")
+        origin = Origin.CORE if dump else self._session.origin
+        return crash_from_stop(stop, self._session.input_name() or "cuda-gdb", origin, "cuda-gdb")
 
-    found = _stop(session)
-    function_at = partial(function_among, _files(found))
-    names = [f"{bank}{n}" for bank, count in (("R", 255), ("UR", 63), ("P", 7)) for n in range(count)]
-    registers = session.channel.ask("device_registers", names) if found["focused"] else {}
-    stop = Stop(
-        found["sm"],
-        found["device"],
-        exception=found.get("exception", 0),
-        error_pc=found.get("error_pc"),
-        kernel_address=found["kernel_address"],
-        block=tuple(found["block"]) if "block" in found else None,
-        lanes=[Lane(tuple(found["thread"]), found["pc"], registers)] if "thread" in found else [],
-    )
-    if found.get("threads", 0) > 1:
-        stop = replace(stop, warnings=(_ONE_OF_A_WARP.format(found["threads"]),))
-    return crash_at(stop, function_at, session.executable or "cuda-gdb", session.origin, "cuda-gdb", session)
+    def function_at(self, address: int) -> Function | None:
+        """None for the host's code."""
+        found = self._find(address)
+        function = found and function_from(self._code(found), self._gpu)
+        if found and not function:
+            raise SetupError(*why_no_text(self._gpu))
+        return function or None
 
+    def values(self, names: list[str]) -> dict[str, bytes | None]:
+        """In the lane in focus."""
+        known = self._seen["registers"]
+        return {name: known[name].to_bytes(_REGISTER_BYTES, "little") if name in known else None for name in names}
 
-def function_in_focus(session: Session, address: int | None) -> Function | None:
-    """By default the faulting function, else the selected one. None if `address` is not in device code."""
-    from gdbext.cuda.cubin import function_among
-    from gdbext.evidence.cuda.device import decoded
+    def _about_fault(self, stop: DeviceStop) -> DeviceStop:
+        seen = self._seen
+        found = self._find(self.error_pc)
+        outer = found if found and found.in_kernel else self._find(seen.get("kernel"))
+        kernel = outer if outer and outer.in_kernel else None
+        lanes = sorted(seen.get("lanes", ()), key=lambda lane: not lane["focus"])
+        return replace(
+            stop,
+            error_pc=self.error_pc,
+            kernel=readable(kernel.owner, self._session) if kernel else None,
+            registers=kernel.registers if kernel else None,
+            block=tuple(seen["block"]) if "block" in seen else None,
+            lanes=[Lane(tuple(it["thread"]), it["pc"], seen["registers"] if it["focus"] else {}) for it in lanes],
+            code=self._code(found) if found else None,
+            source=found.source_line(self.error_pc) if found and self.error_pc else None,
+            exited="block" not in seen,
+        )
 
-    found = _stop(session)
-    if address is None:
-        address = found.get("error_pc") or session.selected_pc()
-    code = None if address is None else function_among(_files(found), address)
-    if code is None:
-        return None
-    function, notes = decoded(code, found["sm"], session)
-    if notes:
-        raise UsageError("the function's registers are not known", " ".join(notes))
-    return function
+    def _code(self, function: DeviceFunction) -> Code:
+        return Code(readable(function.name, self._session), function.start, function.code)
 
+    def _find(self, address: int | None) -> DeviceFunction | None:
+        found = (function_in(cubin, address) for cubin in self._cubins) if address else ()
+        return next(filter(None, found), None)
 
-def values_in_focus(session: Session, names: list[str]) -> dict[str, bytes | None]:
-    values = session.channel.ask("device_registers", names)
-    return {name: values[name].to_bytes(_REGISTER_BYTES, "little") if name in values else None for name in names}
-
-
-def _stop(session: Session) -> dict[str, Any]:
-    try:
-        return dict(session.channel.ask("device_stop"))
-    except GdbRefused as error:
-        raise UsageError(f"cuda-gdb cannot show the GPU's state: {error}", "Try `info cuda kernels`.") from None
-
-
-def _files(found: dict[str, Any]) -> list[ElfFile]:
-    files = []
-    for path in found["files"]:
-        with suppress(InputError):
-            files.append(ElfFile(path))
-    return files
+    @cached_property
+    def _cubins(self) -> list[ElfFile]:
+        files = []
+        for path in self._seen["files"]:
+            try:
+                files.append(ElfFile(path))
+            except InputError:  # some of gdb's have no file
+                continue
+        return [file for file in files if file.section(".nv.info")]

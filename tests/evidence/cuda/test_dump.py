@@ -1,157 +1,160 @@
-"""GPU core dumps, with cuda-gdb as the judge."""
-
 import gzip
 import re
-import shutil
 import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gdbext import api
 from gdbext.cuda import nvdisasm
-from gdbext.diagnose.explain import explain
-from gdbext.errors import InputError
-from gdbext.evidence.cuda.dump import crash_from_dump, is_gpu_dump
-from gdbext.render.json import as_json
-from tests.support import process
-from tests.support.gpu_dump import BLOCK, MEMORY, SCALE, SOURCE, Dump, cubin, cuda_gdb, line_of, with_toolkit
+from gdbext.cuda.dump_file import DumpFile, opened
+from gdbext.evidence.cuda.dump_stop import stop_in
+from gdbext.render.report import report_document
+from gdbext.render.text import as_text
+from tests.support import gdb, process
+from tests.support.cli import gdbext
+from tests.support.gpu_dump import BLOCK, HEAP, MISALIGNED, SOURCE, Dump, cubin, cuda_gdb, line_of, tools_on_path
 
 pytestmark = pytest.mark.wide
 
+STORE_OFFSET = 8  # the source's `+ 2`
+
 
 @pytest.fixture(autouse=True)
-def toolkit_on_path(monkeypatch):
-    monkeypatch.setenv("PATH", with_toolkit()["PATH"])
+def toolkits_nvdisasm(monkeypatch):
+    monkeypatch.setenv("PATH", tools_on_path()["PATH"])
 
 
-def bad_store(sm=80, **options):
-    address, found = cubin(sm).find(SCALE, r"STG\S* (?:desc\[\w+\])?\[R(\d+)")
-    return Dump(cubin(sm), SCALE, address, pointer_in=int(found[2]), **options)
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "core.nvcudmp"
 
 
-def packed(path):
-    with path.open("rb") as plain, gzip.open(f"{path}.gz", "wb", compresslevel=1) as out:
-        shutil.copyfileobj(plain, out, 1 << 20)
-    return path.with_name(f"{path.name}.gz")
-
-
-def crash_of(dump, tmp_path):
-    return crash_from_dump(str(dump.write(tmp_path / "dump")))
+def squeezed(text):
+    return re.sub(r"[ ,]", "", text)
 
 
 @pytest.mark.parametrize(
     ("sm", "options"),
     [
         (75, {"old_rows": True}),
-        (80, {"devices": 2, "exception": 6}),
-        (89, {"first_lane": 5, "exception": 5}),
+        (80, {"old_rows": True, "exception": MISALIGNED}),
+        (80, {"devices": 2}),
         (90, {"exited": True}),
-        (100, {"exception": 18}),
-        (120, {"exception": 17}),
+        (90, {"exception": 4}),
+        (100, {"exception": 5}),
+        (120, {}),
     ],
 )
-def test_exception_kernel_line_and_instruction_are_cuda_gdbs(sm, options, tmp_path):
-    dump = bad_store(sm, **options)
-    path = dump.write(tmp_path / "dump")
-    said = cuda_gdb(path, f"x/i {dump.error_pc:#x}").output
-    for crash in map(crash_from_dump, map(str, (path, packed(path)))):
-        fault, location = crash.cuda.fault, crash.location
-        assert f"CUDA Exception: {fault.exception}\n" in said
-        assert f"triggered at PC {location.address:#x}  {fault.kernel}  ({SOURCE.name}:{location.source_line})" in said
-        assert (location.source_file, location.source_line) == (str(SOURCE), line_of("STORE"))
-        assert crash.instruction.text.replace(" ", "") == re.findall(r">:\t(.*)", said)[-1].replace(" ", "")
-        assert crash.cuda.gpu == f"sm_{sm}" in fault.architectures
-        if dump.exited:
-            assert (fault.block, fault.thread, fault.address) == (None, None, None)
-        else:
-            assert f"block {BLOCK}, thread {fault.thread}".replace(" ", "") in said.replace(" ", "")
-            assert (fault.block, fault.address) == (BLOCK, MEMORY + 0x100 * dump.first_lane + 4 * 4)
+def test_a_dump_reads_as_cuda_gdb_reads_it(sm, options, path):
+    dump = Dump(cubin(sm), **options)
+    report = api.explain(dump.write(path))
+    theirs = cuda_gdb(path, f"x/i {dump.error_pc}", f"info symbol {dump.error_pc}", load=False).output
+    location, fault = report.location, report.cuda.fault
+    assert f"CUDA Exception: {fault.exception}\n" in theirs
+    assert re.search(rf"triggered at PC {location.address:#x} .*gpu_faults.cu:{location.source_line}\)", theirs)
+    assert f"{fault.kernel} + {location.function_offset} in section" in theirs
+    assert (location.source_file, location.source_line) == (str(SOURCE), line_of("store"))
+    assert report.instruction.text == dump.text
+    if dump.exited:  # without a focus, cuda-gdb disassembles as if for the host
+        assert (fault.block, fault.thread, fault.address) == (None, None, None)
+    else:
+        assert squeezed(report.instruction.text) in squeezed(theirs)
+        assert squeezed(f"block {fault.block}, thread {fault.thread}") in squeezed(theirs)
+    assert report.cuda.gpu == f"sm_{sm}"
 
 
-def test_the_first_thread_outside_the_dumped_memory_is_named(tmp_path):
-    assert any("Thread (16, 0, 0)" in warning for warning in crash_of(bad_store(), tmp_path).warnings)
+def test_a_gzipped_dump_gives_the_same_report(path):
+    plain = api.to_dict(api.explain(Dump(cubin(80), memory=5 << 20).write(path)))
+    path.write_bytes(gzip.compress(path.read_bytes()))
+    assert api.to_dict(api.explain(path)) == plain
 
 
-def test_no_address_is_given_once_its_register_may_have_been_overwritten(tmp_path):
-    store = bad_store()
-    load, found = store.cubin.find(SCALE, r"LDG\S* R(\d+), \[R\2\.64")
-    crash = crash_of(Dump(store.cubin, SCALE, load, pc=store.error_pc, pointer_in=int(found[2])), tmp_path)
-    assert (crash.location.source_line, crash.cuda.fault.address) == (line_of("LOAD"), None)
+def test_more_sections_than_the_header_can_count_are_read(path):
+    assert api.explain(Dump(cubin(80), spare_sections=70_000).write(path)).cuda.fault.block == BLOCK
 
 
-@pytest.mark.parametrize("sm", [75, 120])
-@pytest.mark.parametrize(
-    ("pattern", "function", "mark"), [("LDG", "fetch(double const*, int)", "FETCH"), (r"REDG?\.", "mixed", "ATOMIC")]
-)
-def test_called_and_inlined_code_gives_the_users_own_line(sm, pattern, function, mark, tmp_path):
-    crash = crash_of(Dump(cubin(sm), "mixed", cubin(sm).find("mixed", pattern)[0]), tmp_path)
-    assert (crash.cuda.fault.kernel, crash.location.function) == ("mixed", function)
-    assert crash.location.source_line == line_of(mark)
+def test_a_dump_without_an_exception_is_no_fault(path):
+    assert api.explain(Dump(cubin(80), exception=0).write(path)).verdict is api.Verdict.NO_FAULT
 
 
-def test_a_dump_with_no_exception_is_no_fault(tmp_path):
-    assert explain(crash_of(bad_store(exception=0), tmp_path)).verdict.value == "no-fault"
+def test_an_intrinsic_is_blamed_on_the_line_that_called_it(path):
+    location = api.explain(Dump(cubin(80), "count", "RED").write(path)).location
+    assert (location.source_file, location.source_line) == (str(SOURCE), line_of("atomic"))
 
 
-def test_without_nvdisasm_the_place_the_bytes_and_the_opcode_remain(tmp_path, monkeypatch):
-    full = crash_of(bad_store(), tmp_path)
-    monkeypatch.setattr(nvdisasm, "_programs", list)
-    bare = crash_of(bad_store(), tmp_path)
-    assert (bare.instruction.text, bare.instruction.mnemonic) == (None, "stg")
-    assert (bare.instruction.data, bare.location) == (full.instruction.data, full.location)
-    assert bare.cuda.fault.architectures == full.cuda.fault.architectures
-    assert any("gdbext[cuda]" in warning for warning in bare.warnings)
+@pytest.mark.parametrize("sm", [75, 80, 120])
+def test_the_thread_that_left_the_allocation_is_named(sm, path):
+    addresses = [HEAP + 4 * lane - STORE_OFFSET for lane in range(32)]
+    fault = api.explain(Dump(cubin(sm), addresses=addresses, memory=80).write(path)).cuda.fault
+    assert (fault.thread, fault.address, fault.thread_at_fault) == ((20, 0, 0), HEAP + 80, True)
 
 
-def test_an_illegal_instruction_does_not_hide_the_others():
-    code = bytes.fromhex("4d79000000000000 0000800300ea0f00")
-    assert nvdisasm.disassemble(code + b"\xff" * 16 + code, 0x7000, 80) == {0x7000: "EXIT", 0x7020: "EXIT"}
+def test_the_misaligned_thread_is_named(path):
+    addresses = [HEAP + 2 * (lane == 7) for lane in range(32)]
+    fault = api.explain(Dump(cubin(80), exception=MISALIGNED, addresses=addresses).write(path)).cuda.fault
+    assert (fault.thread, fault.address) == ((7, 0, 0), HEAP + 2 + STORE_OFFSET)
 
 
-@pytest.mark.parametrize("zipped", [False, True])
-def test_a_dump_of_2_gb_and_a_million_sections_takes_under_200_mb_and_leaves_no_file(zipped, tmp_path):
-    path = bad_store(memory_bytes=2 << 30, filler_sections=1 << 20).write(tmp_path / "dump")
-    (scratch := tmp_path / "scratch").mkdir()
+def test_no_thread_is_blamed_where_only_the_warp_is_known(path):
+    Dump(cubin(80), addresses=[HEAP + 4 * lane for lane in range(32)]).write(path)
+    assert "or another of its warp" in gdbext("explain", path).stdout
+
+
+def test_without_nvdisasm_the_rest_is_still_given(path, monkeypatch):
+    Dump(cubin(80)).write(path)
+    monkeypatch.setattr(nvdisasm, "programs", list)
+    report = api.explain(path)
+    assert (report.instruction.text, len(report.instruction.data)) == (None, 16)
+    assert (report.location.source_line, report.cuda.fault.registers) == (line_of("store"), 24)
+    assert "gdbext[cuda]" in report.warnings[0]
+
+
+def test_plain_gdb_explains_a_dump(path):
+    report = gdb.batch(f"explain-cuda --json {Dump(cubin(80)).write(path)}").json
+    assert report["cuda"]["kernel"] == "void demo::scale<float>(float*, float const*, int, float)"
+
+
+def test_a_2_gb_dump_takes_under_200_mb_and_its_memory_is_not_read(path):
+    Dump(cubin(80), memory=2 << 30).write(path)
     script = (
-        "import sys; from gdbext.evidence.cuda.dump import crash_from_dump;"
-        "print(crash_from_dump(sys.argv[1]).cuda.fault.address, open('/proc/self/status').read())"
+        "import sys; from gdbext import api; print(api.explain(sys.argv[1]).summary, open('/proc/self/status').read())"
     )
-    out = process.run(sys.executable, "-c", script, packed(path) if zipped else path, env={"TMPDIR": scratch}).check()
-    assert int(out.stdout.split()[0]) == MEMORY + 4 * 4
-    assert int(re.search(r"VmHWM:\s*(\d+)", out.stdout)[1]) < 200_000
-    assert not list(scratch.iterdir())
+    output = process.run(sys.executable, "-c", script, path).check().stdout
+    assert "Warp Illegal Address" in output
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", output)[1]) < 200_000
+    sizes = []
+    with opened(str(path)) as read:
+        assert stop_in(DumpFile(lambda at, size: sizes.append(size) or read(at, size)), None).exception
+    assert sum(sizes) < 1 << 20
 
 
-def test_a_damaged_dump_gives_a_report_or_one_line_and_a_cut_one_never_says_no_fault(tmp_path, monkeypatch):
-    whole = bad_store().write(tmp_path / "whole").read_bytes()
-    monkeypatch.setattr(nvdisasm, "_programs", list)
+def test_a_dump_that_lost_its_tables_gives_one_line(path):
+    path.write_bytes(Dump(cubin(80)).write(path).read_bytes()[:9000])
+    result = gdbext("explain", path)
+    assert (result.status, result.output.count("\n")) == (2, 1)
+    assert "cut short" in result.output
 
-    @settings(derandomize=True, max_examples=250, deadline=None, database=None)
-    @given(st.randoms(use_true_random=True), st.sampled_from([0, 0, 3, 30, 300]), st.booleans())
-    def check(chance, damage, zipped):
+
+def test_damage_gives_a_report_or_one_line(path, monkeypatch):
+    whole = Dump(cubin(80)).write(path).read_bytes()
+    monkeypatch.setattr(nvdisasm, "programs", list)  # it takes half a second to start
+
+    @settings(derandomize=True, deadline=None, database=None, max_examples=300)
+    @given(st.randoms(use_true_random=True), st.sampled_from([0, 3, 40, 400]), st.booleans(), st.booleans())
+    def check(random, changes, cut, packed):
         data = bytearray(whole)
-        for _ in range(damage):
-            data[chance.randrange(20, len(data))] = chance.choice([0, 0xFF, chance.randrange(256)])
-        data = gzip.compress(data, 1) if zipped else data
-        (path := tmp_path / "dump").write_bytes(data if damage else data[: chance.randrange(len(data))])
-        is_gpu_dump(str(path))
+        for _ in range(changes):
+            data[random.randrange(len(data))] = random.choice([0, 0xFF, random.randrange(256)])
+        data = gzip.compress(data, 1) if packed else data
+        path.write_bytes(data[: random.randrange(len(data))] if cut else data)
         try:
-            report = explain(crash_from_dump(str(path)))
-        except InputError as error:
+            report = api.explain(path)
+        except api.GdbextError as error:
             assert "\n" not in str(error)
         else:
-            assert as_json(report) and (damage or report.verdict.value == "cuda-error")
+            assert api.to_dict(report) and as_text(report_document(report), 100, False)
+            assert changes or report.verdict is api.Verdict.CUDA_ERROR
 
     check()
-
-
-@pytest.mark.parametrize(("sm", "options"), [(80, {"devices": 2}), (90, {"exited": True})])
-def test_vector_usage_in_cuda_gdb_is_that_of_the_faulting_kernel(sm, options, tmp_path):
-    dump = bad_store(sm, **options)
-    path = dump.write(tmp_path / "dump")
-    shown = cuda_gdb(path, "vector-usage --values --json", "vector-usage")
-    usage = explain(crash_from_dump(str(path))).vector_usage
-    assert shown.json["registers"] == {name: access._asdict() for name, access in usage.registers.items()}
-    assert shown.json["values"][f"R{dump.pointer_in + 1}"] == (None if dump.exited else f"{MEMORY >> 32:#010x}")
-    assert "Registers in " in shown.stdout

@@ -1,0 +1,102 @@
+"""What cuda-gdb knows of the GPU. In any other gdb there is no `gdb.cuda`."""
+
+import contextlib
+import re
+from typing import Any, Dict, Iterator, List, Optional
+
+import gdb
+
+__all__ = ["gpu_stop", "on_gpu"]
+
+_cuda: Any = getattr(gdb, "cuda", None)
+_REGISTER = re.compile(r"^(U?[RP]\d+) +0x([0-9a-f]+)", re.MULTILINE)
+
+
+def on_gpu() -> bool:
+    """A warp that has exited leaves no focus, but its exception stays."""
+    if _cuda is None:
+        return False
+    with contextlib.suppress(RuntimeError):
+        return (
+            _cuda.get_focus_physical() is not None
+            or "- cudacore " in _execute("maint print target-stack")
+            or any(device.has_exception for device in _cuda.devices())
+        )
+    return False
+
+
+def gpu_stop() -> Dict[str, Any]:
+    """The fault in focus, else the first; without any, the warp in focus."""
+    focus = _cuda.get_focus_physical()
+    focused = [_in_warp(_cuda.warp(focus.device_id, focus.sm_id, focus.warp_id), focus)] if focus is not None else []
+    faults = [stop for stop in focused if stop["exception"]] or list(_faults(focus))
+    stop: Dict[str, Any] = min(faults or focused or [{"device": 0}], key=lambda stop: "block" not in stop)
+    device = _cuda.device(stop["device"])
+    files = [objfile.filename for objfile in gdb.objfiles() if objfile.filename]
+    return dict(stop, name=device.name, gpu=device.sm_type, files=files, registers=_registers() if focused else {})
+
+
+def _faults(focus: Any) -> Iterator[Dict[str, Any]]:
+    for device in _cuda.devices():
+        for sm in device.sms():
+            found = [_in_warp(warp, focus) for warp in sm.warps() if warp.is_valid]
+            yield from (stop for stop in found if stop["exception"])
+            if _attribute(sm, "exception"):
+                yield {"device": device.device_id, "exception": sm.exception, "error_pc": _attribute(sm, "errorpc")}
+
+
+def _in_warp(warp: Any, focus: Any) -> Dict[str, Any]:
+    lanes = [lane for lane in warp.lanes() if lane.is_valid]
+    faulted = [lane for lane in lanes if lane.exception]
+    faulted = [lane for lane in faulted if lane.is_active] or faulted
+    place = (warp.device_id, warp.sm_id, warp.warp_id)
+    here = focus is not None and place == (focus.device_id, focus.sm_id, focus.warp_id)
+    return {
+        "device": warp.device_id,
+        "exception": faulted[0].exception if faulted else 0,
+        "error_pc": _attribute(warp, "errorpc") or _attribute(_cuda.sm(warp.device_id, warp.sm_id), "errorpc"),
+        "block": _index(warp.block_idx),
+        "kernel": _kernel() if here else None,
+        "lanes": [
+            {"thread": _index(lane.thread_idx), "pc": lane.pc, "focus": here and lane.lane_id == focus.lane_id}
+            for lane in faulted
+        ],
+    }
+
+
+def _kernel() -> Optional[int]:
+    """An address in the outermost frame."""
+    frame: Optional[gdb.Frame] = gdb.newest_frame()
+    address = None
+    with contextlib.suppress(gdb.error):
+        while frame is not None:
+            address, frame = frame.pc(), frame.older()
+    return address
+
+
+def _registers() -> Dict[str, int]:
+    """Of the lane in focus."""
+    selected = gdb.selected_frame()
+    try:
+        gdb.newest_frame().select()
+        return {name: int(value, 16) for name, value in _REGISTER.findall(_execute("info all-registers"))}
+    except gdb.error:
+        return {}
+    finally:
+        selected.select()
+
+
+def _attribute(thing: Any, name: str) -> Any:
+    """Older releases lack some, and reading one fails where the GPU did not record it."""
+    try:
+        return getattr(thing, name, None)
+    except RuntimeError:
+        return None
+
+
+def _index(index: Any) -> List[int]:
+    return [index.x, index.y, index.z]
+
+
+def _execute(command: str) -> str:
+    return gdb.execute(command, to_string=True) or ""
