@@ -104,6 +104,7 @@ def newer() -> Iterator[Entry]:
         if mnemonic and "apx_f" not in row.flags:
             access = "r" if "com" in mnemonic else "rw" if re.match("v?p?dp|tdp|tmm|vfn?m", mnemonic) else "w"
             yield mnemonic, (row.space, newer_classes(row, mnemonic), row.flags, access, "")
+    yield "prefetchrst2", ("legacy", "m", "movrs", "", "")
     for names, forms, flag in APX_FORMS:
         for name in {name.format(condition) for name in names.split() for condition in CONDITIONS}:
             for classes in forms:

@@ -34,7 +34,7 @@ KERNEL_ONLY = frozenset(
 # These take their encodings from the long NOPs, 0F 18 to 0F 1F.
 HINTS = frozenset(
     {"bndcl", "bndcn", "bndcu", "bndldx", "bndmk", "bndmov", "bndstx", "cldemote", "endbr32", "endbr64"}
-    | {"prefetchit0", "prefetchit1", "rdsspd", "rdsspq"}
+    | {"prefetchit0", "prefetchit1", "prefetchrst2", "rdsspd", "rdsspq"}
 )
 # An older CPU ignores their F3 prefix.
 OLDER_MEANING = {"lzcnt": "bsr", "tzcnt": "bsf", "wbnoinvd": "wbinvd"}

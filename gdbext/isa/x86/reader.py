@@ -16,6 +16,7 @@ from gdbext.isa.x86.statement import Statement, parse_statement
 __all__ = ["from_text"]
 
 VECTORS = frozenset("qxyzkt")
+AVX = frozenset({"avx"})
 APX_MARKS = frozenset({"nf", "rex2"})
 VEX_MARKS = frozenset({"vex", "vex2", "vex3"})
 EVEX_MARK = re.compile(r"k\d|z|1to\d+|bcst|.*sae")
@@ -24,7 +25,8 @@ HIGH_GENERAL = re.compile(r"r(1[6-9]|[23]\d)[dwbl]?")
 LONG_MODE_REGISTER = re.compile(r"r.*|[xyz]mm([89]|\d\d)|tmm\d|(si|di|bp|sp)l")
 ALSO_ARM = frozenset({"sp", *(f"r{number}" for number in range(8, 16))})
 STRINGS = frozenset({"movs", "cmps", "stos", "lods", "scas", "ins", "outs"})
-ARM_TOO = frozenset({"add", "adc", "and", "or", "ror", "rol", "sub", "xor"})
+STRING_SIZES: dict[str | int | None, str] = {"ax": "w", "eax": "d", "rax": "q", 2: "w", 4: "d", 8: "q"}
+ARM_TOO = frozenset({"add", "adc", "and", "neg", "not", "or", "ror", "rol", "sub", "xor"})
 # Their VEX encodings came after the EVEX ones, so assemblers choose them only when told `{vex}`.
 LATE_VEX = frozenset({"avx_vnni", "avx_ifma", "avx_ne_convert"})
 # APX's encoding of crc32 does not depend on SSE4.2.
@@ -34,14 +36,22 @@ IN_DOUBT = "the text fits both an AVX-512 and a VEX encoding, and only the instr
 
 def from_text(text: str, address: int | None, bitness: int) -> Instruction | None:
     statement = parse_statement(text)
-    if statement is None or (bitness == 32 and any(map(LONG_MODE_REGISTER.fullmatch, statement.registers))):
+    if statement is None or _has_foreign_registers(statement, bitness):
         return None
     known = [reading for reading in readings(statement.name) if reading.mnemonic in signatures()]
     for select in (_fitting, _whatever_the_operands):
         for reading in known:
             if found := _encodable(select(reading, statement), statement, bitness):
-                return _instruction(" ".join(text.split()), address, bitness, statement, reading.mnemonic, found)
+                mnemonic = _sized(reading.mnemonic, statement)
+                return _instruction(" ".join(text.split()), address, bitness, statement, mnemonic, found)
     return None
+
+
+def _has_foreign_registers(statement: Statement, bitness: int) -> bool:
+    # Go has no APX, and calls the registers of AArch64 R0 to R30.
+    if statement.is_go and _shows_apx(statement):
+        return True
+    return bitness == 32 and any(map(LONG_MODE_REGISTER.fullmatch, statement.registers))
 
 
 def _fitting(reading: Reading, statement: Statement) -> list[Signature]:
@@ -51,11 +61,10 @@ def _fitting(reading: Reading, statement: Statement) -> list[Signature]:
     sizes = {str(reading.size), *(str(operand.size) for operand in statement.operands), *statement.marks}
     if any(sizes.intersection(signature.sizes) for signature in found):
         found = [signature for signature in found if not signature.sizes or sizes.intersection(signature.sizes)]
-    # A gather's index may be wider than its data.
-    indexes = {name[0] for operand in statement.operands if operand.kind == "m" for name in operand.registers}
-    if "z" in indexes or (indexes & VECTORS and any("avx512vl" in signature.flags for signature in found)):
-        found = [signature for signature in found if ("avx512vl" in signature.flags) != ("z" in indexes | {*kinds})
-                 or signature.space == "vex"]  # fmt: skip
+    # A gather's index may be wider than its data, and so decide the length.
+    if any(operand.kind == "m" and REGISTERS.keys() & operand.registers for operand in statement.operands):
+        is_full = any(name.startswith("zmm") for name in statement.registers)
+        found = [each for each in found if (each.space == "evex" and "avx512vl" not in each.flags) == is_full]
     return found
 
 
@@ -91,10 +100,18 @@ def _encodable(found: list[Signature], statement: Statement, bitness: int) -> li
         found = [signature for signature in found if signature.space == "vex"]
     elif evex and ("evex" in statement.marks or _shows_apx(statement)):
         found = evex
-    could_be_arm = statement.name in signatures() and ALSO_ARM.issuperset(statement.registers) and not statement.marks
-    if bitness == 32 or (could_be_arm and len(statement.operands) > 2 and statement.name in ARM_TOO):
+    could_be_arm = statement.name in ARM_TOO and ALSO_ARM.issuperset(statement.registers) and not statement.marks
+    if bitness == 32 or statement.is_go or could_be_arm:
         found = [signature for signature in found if signature.space != "apx"]
     return sorted(found, key=_preference)
+
+
+def _sized(mnemonic: str, statement: Statement) -> str:
+    """objdump leaves the size of a string instruction to its operands, where the vendor has it in the name."""
+    if statement.name not in STRINGS:
+        return mnemonic
+    letters = (STRING_SIZES.get(key) for operand in statement.operands for key in (operand.size, *operand.registers))
+    return statement.name + next(filter(None, letters), "b")
 
 
 def _preference(signature: Signature) -> tuple[bool, bool, bool, int]:
@@ -119,8 +136,10 @@ def _instruction(
     text: str, address: int | None, bitness: int, statement: Statement, mnemonic: str, found: list[Signature]
 ) -> Instruction:
     form, *others = (_form(signature, statement, mnemonic, bitness) for signature in found)
-    alternatives = dict.fromkeys([*form.alternatives, *(other.needs for other in others)])
-    alternatives.pop(form.needs, None)
+    # Without this, a CPU whose AVX is switched off and whose AVX-512 is not known would seem to have a chance.
+    prerequisite = AVX if found[0].space == "vex" else frozenset()
+    rivals = (other.needs | prerequisite for other in others if other.needs != form.needs)
+    alternatives = dict.fromkeys([*form.alternatives, *rivals])
     in_doubt = found[0].space == "evex" and any(signature.space == "vex" for signature in found)
     reads, writes = _registers(found[0], statement)
     return Instruction(

@@ -27,6 +27,7 @@ class Statement:
     """In Intel's order."""
     marks: frozenset[str]
     """What stands in braces, or means the same: `evex`, `nf`, `k1`, `z`, `1to8`, `rn-sae`."""
+    is_go: bool
 
     @property
     def registers(self) -> list[str]:
@@ -69,7 +70,7 @@ SYMBOL = r"[a-z_.][\w.@$/·]*"
 OPERAND = re.compile(
     rf"""\*?(?:
       (?P<register>%?st\(\d\))
-    | {POINTER}?{SEGMENT}?(?:{NUMBER})?\[(?P<intel>[\w\s.@$:*+-]+)\]
+    | {POINTER}?{SEGMENT}?(?:{NUMBER}|{SYMBOL}(?:{NUMBER})?)?\[(?P<intel>[\w\s.@$:*+-]+)\]
     | \$?{SEGMENT}?(?:[a-z_.][^\s,]*?)?(?:{NUMBER})?(?P<att>(?:\([%\w\s,*]+\)){{1,2}})(?![.\w])
     | (?P<absolute>(?:(?:[a-z]*word|t?byte)\s+(?:ptr|bcst)\s+)?{SEGMENT}{NUMBER})
     | (?P<constant>\$(?:{NUMBER}|{SYMBOL})|{NUMBER}:{NUMBER}|{SYMBOL}@plt|\.{NUMBER})
@@ -80,7 +81,7 @@ OPERAND = re.compile(
 )
 COMMA = re.compile(r"\s*,\s*")
 # A symbol, a comment, or the values that pwndbg shows to the right.
-TRAILER = re.compile(r"\s*(?:$|[<#;]|//)|\s\s|\t|\s.*=>")
+TRAILER = re.compile(r"\s*(?:$|[<#;]|//)|\s\s|\t|\s.*=>|\s\(")
 BRANCH = re.compile("j|l?call|ljmp|loop|xbegin")
 FOREIGN_REGISTER = re.compile(r"[a-z]\d+")
 
@@ -100,14 +101,14 @@ def parse_statement(text: str) -> Statement | None:
         return None
     marks = {prefix.strip("{}").split()[0] for prefix in prefixes if prefix[0] == "{"}
     marks.update(MARK.findall(rest), map(GO_MARKS.__getitem__, suffixes), re.findall(r"\bbcst\b", rest))
-    rest = MARK.sub("", rest).lstrip(", ")
+    rest = MARK.sub("", rest).lstrip(", \t")
     att = go or bool(re.match(r"[^<#;]*[%$]", rest))
     operands = _operands(rest, att, go, bool(BRANCH.match(name[1])))
     if operands is None:
         return None
     if go and name[1][0] == "v" and len(operands) > 2 and operands[-2].kind == "k":
         marks.update(operands.pop(-2).registers)
-    return Statement(frozenset(prefixes), name[1], tuple(operands[::-1] if att else operands), frozenset(marks))
+    return Statement(frozenset(prefixes), name[1], tuple(operands[::-1] if att else operands), frozenset(marks), go)
 
 
 def _operands(text: str, att: bool, go: bool, branch: bool) -> list[Operand] | None:
