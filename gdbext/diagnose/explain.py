@@ -6,7 +6,17 @@ from dataclasses import replace
 from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose import notes
 from gdbext.diagnose.case import Case, Finding, support_for
-from gdbext.diagnose.causes import bad_code, control_flow, cuda, extensions, no_code, signals, surroundings, traps
+from gdbext.diagnose.causes import (
+    bad_code,
+    control_flow,
+    cuda,
+    extensions,
+    no_code,
+    pasted,
+    signals,
+    surroundings,
+    traps,
+)
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.evidence.crash import Crash
 from gdbext.isa import ARCHITECTURES
@@ -17,11 +27,15 @@ __all__ = ["explain", "judge"]
 # The order matters: bytes that are not code decode as something too, and a probe uses a missing extension on purpose.
 _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     cuda.cuda_error,
+    pasted.loader_refusal,
+    pasted.no_sigill,
     signals.other_signal,
     surroundings.emulator_itself,
     signals.sent_signal,
     signals.leftover_frame,
     no_code.unsupported_architecture,
+    pasted.announced_trap,
+    pasted.no_instruction,
     no_code.file_needed,
     no_code.unreadable_memory,
     surroundings.handled_probe,
@@ -75,6 +89,7 @@ def explain(crash: Crash) -> Report:
         thread=crash.thread,
         cuda=crash.cuda if finding.verdict is Verdict.CUDA_ERROR else None,
         caller=crash.caller,
+        backtrace=crash.backtrace,
         built=spread.built.value if spread else None,
         build=crash.build,
         needed_file=_needed_file(crash),

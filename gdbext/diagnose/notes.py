@@ -25,7 +25,9 @@ def details(case: Case, verdict: Verdict) -> Iterator[tuple[str, str]]:
             yield "built with", " ".join(filter(None, [crash.build.compiler, *crash.build.flags]))
         if override := advice.override(case):
             yield "environment", "=".join(override)
-    if crash.delivery is Delivery.HANDLER and crash.signal:
+    if crash.delivery is Delivery.HANDLER and crash.pasted:
+        yield "handler", "the program's own handler caught this fault"
+    elif crash.delivery is Delivery.HANDLER and crash.signal:
         ended = crash.origin is Origin.CORE or crash.signal.sender is not None
         outcome = f"then raised {crash.signal.name}" if ended else "has not returned"
         yield "handler", f"the program's own handler caught this fault, and {outcome}"
@@ -36,7 +38,9 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
     yield from crash.warnings
     if crash.handler_waiting and verdict is not Verdict.HANDLED_PROBE:
         yield HANDLER_WAITING
-    if crash.code_source == "unverified-file":
+    if crash.code_source == "unverified-file" and crash.pasted:
+        yield f"Unverified: the text has no build-id, so this holds only if {case.subject} is the build that crashed."
+    elif crash.code_source == "unverified-file":
         yield (
             f"Unverified: the core has no build-id for {case.subject}, so nothing proves that the file on disk is the "
             "one that crashed. If it has been replaced since, this report is wrong."
@@ -45,7 +49,7 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
         yield f"{image.module.path} is {image.problem.state}; the instruction is from the process's memory."
     if image and image.elf and image.passed_over:
         yield f"{image.passed_over} is another build, so {image.elf.path} was read instead."
-    if crash.instruction and not crash.instruction.exact and crash.instruction.needs:
+    if crash.instruction and not crash.instruction.exact and crash.instruction.needs and crash.instruction.data:
         known = crash.instruction.kind is not Kind.GUESSED
         yield "The extensions are inferred from the encoding" + (
             (", because iced-x86 is not available here." if crash.arch in ("x86_64", "i386") else ".")

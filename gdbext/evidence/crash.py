@@ -15,7 +15,7 @@ from gdbext.evidence.program import Function
 from gdbext.evidence.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
 
-__all__ = ["Crash", "CudaRequest", "Location"]
+__all__ = ["Crash", "CudaRequest", "Location", "Pasted"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,22 @@ class CudaRequest(NamedTuple):
     caught_code: int | None = None
     caught_call: str | None = None
     launches: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pasted:
+    """What only text shows."""
+
+    mentioned_only: bool = False
+    """No tool reports the SIGILL; somebody speaks of it, or only the instruction was pasted."""
+    raised: bool = False
+    """The innermost frame is in `raise`."""
+    in_kernel: bool = False
+    trap: str | None = None
+    """The run time that announced that it would stop."""
+    refused_level: str | None = None
+    refused_file: str | None = None
+    compile_error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -86,5 +102,8 @@ class Crash:
     """For a CUDA error on the host, the nearest frame of the user's own code."""
     local_files: tuple[ElfFile, ...] = field(default=(), repr=False)
     """The loaded files that are at hand, where a CUDA error is about what they hold."""
+    pasted: Pasted | None = None
+    backtrace: tuple[Frame, ...] | None = None
+    """`frames` as a report shows them, where they were asked for."""
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()

@@ -1,13 +1,24 @@
 """C++ and Rust names through `c++filt`, where there is one."""
 
-from functools import cache
+import re
+from collections.abc import Callable
+from functools import lru_cache
 
-__all__ = ["demangle"]
+__all__ = ["demangle", "readable_name"]
 
 _TIMEOUT_SECONDS = 5
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\]")
 
 
-@cache
+def readable_name(name: str, by_gdb: Callable[[str], str | None] | None = None) -> str:
+    """Without a symbol version, and demangled."""
+    name = name.partition("@")[0] or name
+    if not re.fullmatch(r"_[ZR][\w.$]+", name, re.ASCII):
+        return name
+    return _RUST_HASH.sub("", (by_gdb and by_gdb(name)) or demangle(name))
+
+
+@lru_cache(4096)
 def demangle(name: str) -> str:
     import subprocess
 

@@ -26,6 +26,7 @@ class Search:
     executable: str | None = None
     sysroot: str | None = None
     folders: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ def _candidates(target: Target, module: Module, address: int, main: bool, search
         paths += [(f"/proc/{target.pid}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
         paths.insert(0, (module.path, True))
     name = os.path.basename(module.path)
+    paths += [(path, True) for path in search.files if os.path.basename(path) == name]
     paths += [(os.path.join(folder, name), True) for folder in search.folders]
     if search.sysroot:
         paths += [(_under(search.sysroot, module.path), True), (os.path.join(search.sysroot, name), True)]

@@ -1,6 +1,5 @@
 """The code of a target: its bytes, instructions and functions, from memory where it holds them, else from files."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -10,7 +9,7 @@ from gdbext.elf.dwarf import debug_file
 from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.symbols import function_at, is_thumb
 from gdbext.elf.unwind import bounds_in, file_unwind_table, unwind_table
-from gdbext.evidence.demangle import demangle
+from gdbext.evidence.demangle import readable_name
 from gdbext.evidence.image import CodeSource, Image, Search, load_image
 from gdbext.evidence.modules import Module, Modules
 from gdbext.evidence.platforms import platform
@@ -25,7 +24,6 @@ _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
 _STUB_BYTES, _STUB_INSTRUCTIONS = 24, 6
 _MAX_RESTARTS = 8
-_RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\]")
 
 Bounds = Literal["symbol", "unwind-table", "window"]
 
@@ -189,7 +187,4 @@ class Program:
         return None
 
     def readable(self, name: str) -> str:
-        name = name.partition("@")[0] or name
-        if not re.fullmatch(r"_[ZR][\w.$]+", name, re.ASCII):
-            return name
-        return _RUST_HASH.sub("", self.target.debugger.demangle(name) or demangle(name))
+        return readable_name(name, self.target.debugger.demangle)

@@ -132,7 +132,16 @@ def _culprits(case: Case, names: frozenset[str]) -> list[str]:
     suspects = [flag for flag in targets if (aim := _target_of(case, flag)) is None or any(map(aim.has, names))]
     if any(builds_on(case.arch, name, ["vfp"]) for name in names):
         suspects += [flag for flag in case.build_flags if _FPU_FLAG.fullmatch(flag)]
-    return list(dict.fromkeys([*suspects, *(flag for flag in case.build_flags if flag in unwanted)]))
+    own = {f.compiler_flag for f in case.features(names)}
+    return list(
+        dict.fromkeys(
+            [
+                *suspects,
+                *(flag for flag in case.build_flags if flag in own),
+                *(flag for flag in case.build_flags if flag in unwanted),
+            ]
+        )
+    )
 
 
 def _target_of(case: Case, flag: str) -> Cpu | None:

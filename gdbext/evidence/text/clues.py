@@ -1,0 +1,66 @@
+"""What one line or passage of a paste shows. `at` is its position in the text."""
+
+from dataclasses import dataclass
+
+__all__ = ["HEX", "Clue", "Listed", "Place", "Remark", "Stop"]
+
+HEX = "[0-9a-fA-F]{1,16}"
+
+
+@dataclass(frozen=True)
+class Stop:
+    """A process got a signal."""
+
+    at: int
+    signal: int
+    code: int | None = None
+    address: int | None = None
+    sender: int | None = None
+    mentioned: bool = False
+    """Only the words occur, perhaps in somebody's guess."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """The innermost frame of a stop."""
+
+    at: int
+    tool: str
+    address: int | None = None
+    function: str | None = None
+    function_offset: int | None = None
+    file: str | None = None
+    offset: int | None = None
+    file_address: int | None = None
+    mapping: tuple[int, int] | None = None
+    """Start and size of the mapping that holds the address."""
+    source: tuple[str, int] | None = None
+    below_handler: bool = False
+
+
+@dataclass(frozen=True)
+class Listed:
+    """An instruction, or bytes from an address on."""
+
+    at: int
+    tool: str
+    address: int | None = None
+    data: bytes = b""
+    text: str | None = None
+    marked: bool = False
+    """The tool says that it is the one at pc."""
+    function: str | None = None
+    function_offset: int | None = None
+    arch: str | None = None
+
+
+@dataclass(frozen=True)
+class Remark:
+    """Anything else: `kind` says what `value` is."""
+
+    at: int
+    kind: str
+    value: str = ""
+
+
+Clue = Stop | Place | Listed | Remark

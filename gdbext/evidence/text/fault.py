@@ -1,0 +1,184 @@
+"""Which of a paste's clues belong to the fault."""
+
+import re
+import signal
+from dataclasses import fields, replace
+from typing import NamedTuple
+
+from gdbext.evidence.text.clues import Clue, Listed, Place, Stop
+
+__all__ = ["TextFault", "fault_in"]
+
+_PAGE = 4096
+_RAISERS = re.compile(
+    r"_*(GI_+)?(raise|gsignal|abort|t?g?kill|pthread_kill\w*|kernel_vsyscall|libc_do_syscall)\b|runtime\.raise"
+)
+_ONE_OF_SEVERAL_RUNS = (
+    "The instruction and the place come from different parts of the text, at different addresses: "
+    "they may be different runs, or different faults."
+)
+_MATCHED_BY_OFFSET = "The listing was matched to the fault by its offset, so it must be of the very build that crashed."
+_MISALIGNED = "The listing starts inside an instruction and never meets the faulting address, so it shows nonsense."
+_IN_RAISE = "The listed instruction is where a handler raised the signal again, not the one that faulted."
+
+
+class TextFault(NamedTuple):
+    stop: Stop | None
+    place: Place | None = None
+    listed: Listed | None = None
+    warnings: tuple[str, ...] = ()
+    raised: bool = False
+    """The innermost frame is in `raise`, and nothing shows what lies below."""
+
+
+def fault_in(clues: list[Clue]) -> TextFault:
+    listings = [clue for clue in clues if isinstance(clue, Listed)]
+    stop = _stop([clue for clue in clues if isinstance(clue, Stop)], listings)
+    if stop is None or stop.signal != signal.SIGILL:
+        return TextFault(stop)
+    places = _own_places(clues)
+    faulting = [place for place in places if not _RAISERS.match(place.function or "")]
+    place = next((p for p in faulting if p.below_handler), None) or next(iter(faulting), None)
+    if place:
+        place = _with_details(place, faulting)
+    elif stop.address is not None:
+        place = Place(stop.at, "signal", stop.address)
+    listed, warning = _instruction(_own(listings, clues), place, faulting)
+    if (
+        listed
+        and (place is None or place.function is None)
+        and (place is None or place.address in (None, listed.address) or listed.tool == "objdump")
+    ):
+        place = replace(
+            place or Place(listed.at, listed.tool, listed.address),
+            function=listed.function,
+            function_offset=listed.function_offset,
+        )
+    elif listed and place and place.address == listed.address and place.function_offset is None:
+        place = replace(place, function_offset=listed.function_offset)
+    return TextFault(stop, place, listed, (warning,) if warning else (), bool(places) and not faulting and not listed)
+
+
+def _stop(stops: list[Stop], listings: list[Listed]) -> Stop | None:
+    """A stated SIGILL, else another stated signal, else whatever suggests a SIGILL."""
+    illegal = [stop for stop in stops if stop.signal == signal.SIGILL and not stop.mentioned]
+    if illegal:
+        detailed = (stop for stop in illegal if stop.code is not None and stop.code > 0)
+        return next(detailed, None) or max(illegal, key=lambda stop: (stop.code is not None, stop.address is not None))
+    marked = (Stop(listed.at, signal.SIGILL, mentioned=True) for listed in listings if listed.marked)
+    return next((stop for stop in stops if not stop.mentioned), None) or next(iter(stops), None) or next(marked, None)
+
+
+def _after_other_signal(clues: list[Clue]) -> set[int]:
+    """The positions of the clues that follow another signal than SIGILL, and so are about that one."""
+    positions, other = set(), False
+    for clue in clues:
+        if isinstance(clue, Stop) and not clue.mentioned:
+            other = clue.signal not in (signal.SIGILL, signal.SIGABRT)  # a SIGILL's handler may abort
+        elif other:
+            positions.add(clue.at)
+    return positions
+
+
+def _own_places(clues: list[Clue]) -> list[Place]:
+    """Debuggers print the innermost frame of every thread, and at breakpoints; the fault's follows the signal."""
+    foreign = _after_other_signal(clues)
+    places: list[Place] = []
+    awaited = True
+    first_stop = next((c.at for c in clues if isinstance(c, Stop) and c.signal == signal.SIGILL and not c.mentioned), 0)
+    later = any(isinstance(clue, Place) and clue.at >= first_stop for clue in clues)
+    for clue in (c for c in clues if c.at not in foreign and (c.at >= first_stop or not later)):
+        if isinstance(clue, Stop):
+            awaited = True
+        elif isinstance(clue, Place) and (
+            awaited or clue.below_handler or any(p.address == clue.address for p in places)
+        ):
+            places.append(clue)
+            awaited = False
+    return places
+
+
+def _own(listings: list[Listed], clues: list[Clue]) -> list[Listed]:
+    foreign = _after_other_signal(clues)
+    return [listed for listed in listings if listed.at not in foreign or listed.tool == "objdump"]
+
+
+def _with_details(place: Place, others: list[Place]) -> Place:
+    """The same frame is often printed twice, and cut short once."""
+    for other in (o for o in others if o.address == place.address or None in (o.address, place.address)):
+        if other.address == place.address or other.function == place.function or other.tool != place.tool:
+            known = {f.name: getattr(other, f.name) for f in fields(Place) if getattr(place, f.name) is None}
+            place = replace(place, **known)
+    return place
+
+
+def _instruction(listings: list[Listed], place: Place | None, places: list[Place]) -> tuple[Listed | None, str | None]:
+    # A later stop of the same session, somewhere else, is the handler's raising of the signal.
+    places = [
+        p for p in places if place and (p.tool != place.tool or (p.function, p.file) == (place.function, place.file))
+    ]
+    pcs = [p.address for p in (place, *places) if p and p.address is not None]
+    for pc in pcs:
+        if there := [found for listed in listings if (found := _at(listed, pc))]:
+            return _merged([*there, *(listed for listed in listings if listed.marked and listed.address is None)]), None
+    marked = [listed for listed in listings if listed.marked]
+    usable = [listed for listed in marked if not _RAISERS.match(listed.function or "")]
+    if place and place.below_handler:  # whatever is marked is in the handler
+        usable = []
+    if place and place.tool in ("gdb", "lldb") and place.function:  # after `up`, a debugger marks the caller's
+        usable = [listed for listed in usable if _may_be_in(listed, place.function) or place.address is not None]
+    if anywhere := [listed for listed in usable if listed.address is None or not pcs]:
+        return _merged([listed for listed in anywhere if listed.address in (None, anywhere[0].address)]), None
+    for listed in usable:
+        if any(_same_spot(listed, other) for other in places):
+            return listed, None
+    # Another tool's address is simply of another run.
+    if usable and all(other.tool not in ("gdb", "lldb") for other in places):
+        return usable[0], _ONE_OF_SEVERAL_RUNS
+    if place and (in_file := _in_file(listings, place)):
+        return in_file, _MATCHED_BY_OFFSET
+    addresses = [listed.address for listed in listings if listed.tool == "debugger" and listed.address is not None]
+    if pcs and addresses and min(addresses) < pcs[0] < max(addresses) and max(addresses) - min(addresses) < _PAGE:
+        return None, _MISALIGNED
+    return None, _IN_RAISE if marked and not usable else None
+
+
+def _may_be_in(listed: Listed, function: str) -> bool:
+    """A listing names a C++ function with its parameters, and a frame without."""
+    return listed.function is None or listed.function.partition("(")[0] == function.partition("(")[0]
+
+
+def _at(listed: Listed, pc: int) -> Listed | None:
+    within = pc - listed.address if listed.address is not None else -1
+    if listed.tool == "memory" and 0 < within < len(listed.data):
+        return replace(listed, address=pc, data=listed.data[within:])
+    return listed if within == 0 else None
+
+
+def _merged(listings: list[Listed]) -> Listed:
+    """One may have the bytes, and another the text."""
+    texts = next((listed for listed in listings if listed.text), listings[0])
+    longest = max(listings, key=lambda listed: len(listed.data))
+    return replace(texts, data=longest.data, arch=longest.arch or texts.arch)
+
+
+def _same_spot(listed: Listed, place: Place) -> bool:
+    """Libraries load at other addresses from run to run, but at whole pages."""
+    if listed.address is None or place.address is None or (listed.address - place.address) % _PAGE:
+        return False
+    return None in (listed.function, place.function) or listed.function == place.function
+
+
+def _in_file(listings: list[Listed], place: Place) -> Listed | None:
+    rows = [listed for listed in listings if listed.address is not None and not listed.marked]
+    wanted = place.file_address if place.file_address is not None else place.offset
+    matches = [listed for listed in rows if listed.address == wanted]
+    if not matches and place.function and place.function_offset is not None:
+        matches = [r for r in rows if (r.function, r.function_offset) == (place.function, place.function_offset)]
+    if not matches and place.address is not None and place.mapping and wanted is None:
+        # Only the offset within the mapping is known, and the mapping starts at some page of the file.
+        within = place.address - place.mapping[0]
+        matches = [
+            r for r in rows if _same_spot(r, place) and 0 <= (r.address or 0) - within < place.mapping[1] + _PAGE
+        ]
+    return matches[0] if len(matches) == 1 else None

@@ -1,0 +1,132 @@
+"""A place in the text, and the file that it names: together they give the instruction and its function.
+
+Only a file that the user supplies is read. One of the same name on the reader's machine is most likely another build.
+"""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from gdbext.elf.core import Mapping as FileMapping
+from gdbext.elf.file import ElfFile, file_offset
+from gdbext.elf.symbols import symbol_tables
+from gdbext.errors import InputError
+from gdbext.evidence.collect import Collector
+from gdbext.evidence.crash import Crash
+from gdbext.evidence.image import Search
+from gdbext.evidence.program import Program
+from gdbext.evidence.target import Debugger, Origin, Region, Thread
+from gdbext.evidence.text.clues import Place
+
+__all__ = ["with_named_file"]
+
+_PAGE = 4096
+_MAX_FOLDERS = 20000
+_PAGE_SIZES = (4096, 16384, 65536)
+
+
+class _FileTarget:
+    """A file, loaded where the text says that it was."""
+
+    origin = Origin.FILE
+    pid: int | None = None
+
+    def __init__(self, elf: ElfFile, bias: int) -> None:
+        self.name, self.machine, self.order = elf.path, elf.header.machine, elf.header.order
+        self.auxv: Mapping[int, int] = {}
+        self.mappings: Sequence[FileMapping] = [
+            FileMapping(bias + s.address, bias + s.address + s.memory_size, s.offset, elf.path) for s in elf.loads
+        ]
+        self.regions: Sequence[Region] = []
+        self.warnings: Sequence[str] = []
+        self.debugger = Debugger()
+
+    def read(self, address: int, size: int) -> bytes:
+        return b""
+
+    def threads(self) -> Iterator[Thread]:
+        return iter(())
+
+    def vector_registers(self, thread_id: int, names: Sequence[str]) -> dict[str, bytes]:
+        return {}
+
+
+def with_named_file(crash: Crash, place: Place, search: Search) -> Crash:
+    elf = next(_supplied(place.file, search), None) if place.file and crash.location else None
+    if elf is None or crash.location is None:
+        return crash
+    linked = _linked_address(elf, place)
+    address = place.address if place.address is not None else linked
+    if linked is None or address is None or (address - linked) % _PAGE:
+        return _warned(
+            crash, f"{elf.path} does not fit the addresses in the text, so it is another build, and was left aside."
+        )
+    found = Collector(Program(_FileTarget(elf, address - linked)), crash.cpu).at(address)
+    pasted = crash.instruction
+    same_family = not crash.arch or crash.arch.replace("i386", "x86_64") == (found.arch or "").replace("i386", "x86_64")
+    if not (found.instruction and found.location and same_family) or (
+        pasted and pasted.needs != found.instruction.needs
+    ):
+        return _warned(crash, f"{elf.path} does not have the text's instruction there, and was left aside.")
+    return replace(
+        crash,
+        arch=found.arch,
+        instruction=found.instruction,
+        code_source="text" if pasted else "unverified-file",
+        location=replace(found.location, file=place.file, build_id=None),
+        function=found.function,
+        image=found.image,
+        package=found.package,
+        build=found.build if found.build and found.build.flags else crash.build or found.build,
+    )
+
+
+def _warned(crash: Crash, warning: str) -> Crash:
+    return replace(crash, warnings=(*crash.warnings, warning))
+
+
+def _supplied(path: str, search: Search) -> Iterator[ElfFile]:
+    name = os.path.basename(path)
+    given = [p for p in (search.executable, *search.files) if p]
+    # The kernel logs a library's real name, and people have the link's, or the reverse.
+    paths = [p for p in given if name in (os.path.basename(p), os.path.basename(os.path.realpath(p)))]
+    paths += [p for p in given if name.partition(".so")[0] == os.path.basename(p).partition(".so")[0]]
+    if search.sysroot:
+        paths.append(os.path.join(search.sysroot, os.path.normpath("/" + path).lstrip("/")))
+        found = [
+            os.path.join(folder, name)
+            for folder, _, names in islice(os.walk(search.sysroot), _MAX_FOLDERS)
+            if name in names
+        ]
+        paths += found if len(found) == 1 else []
+    for candidate in paths:
+        try:
+            yield ElfFile(candidate)
+        except InputError:
+            continue
+
+
+def _linked_address(elf: ElfFile, place: Place) -> int | None:
+    code = [segment for segment in elf.loads if segment.executable]
+    if place.mapping and place.address is not None:
+        start, size = place.mapping
+        for page in _PAGE_SIZES:
+            for segment in code:
+                first = segment.address // page * page
+                linked = first + place.address - start
+                fits = -(-(segment.address + segment.file_size) // page) * page - first == size
+                if fits and place.offset in (None, file_offset(elf.segments, linked)):
+                    return linked
+        return None
+    linked_or_none = place.file_address
+    if linked_or_none is None and place.function and place.function_offset is not None:
+        symbols = (table.named(place.function) for table in symbol_tables(elf))
+        linked_or_none = next((symbol.address + place.function_offset for symbol in symbols if symbol), None)
+    if linked_or_none is None and place.function and place.address is not None:
+        # Loading keeps the offset within the page, which is enough within a function of less than one.
+        for symbol in filter(None, (table.named(place.function) for table in symbol_tables(elf))):
+            within = (place.address - symbol.address) % _PAGE
+            linked_or_none = symbol.address + within if within < symbol.size <= _PAGE else None
+    in_code = linked_or_none is not None and any(0 <= linked_or_none - s.address < s.file_size for s in code)
+    return linked_or_none if in_code else None

@@ -1,0 +1,46 @@
+"""A listed instruction, decoded for the architecture that the text shows it to be of."""
+
+from dataclasses import replace
+
+from gdbext.evidence.text.clues import Listed
+from gdbext.isa import ARCHITECTURES, architecture
+from gdbext.isa.instruction import Instruction, Kind
+
+__all__ = ["instruction_of"]
+
+_X86, _WORDS = ("x86_64", "i386"), ("aarch64", "arm", "riscv64")
+_CANDIDATES = {"x86": _X86, "word": _WORDS}
+_CUT_SHORT = "The text has only the first bytes of the instruction."
+_UNREADABLE = "gdbext does not know the listed instruction, {}. Its bytes would settle it: `x/16xb $pc` in gdb."
+
+
+def instruction_of(listed: Listed | None, stated: str | None) -> tuple[Instruction | None, str | None, str | None]:
+    """The instruction, its architecture, and a warning. `stated` is the architecture that the text shows."""
+    if listed is None:
+        return None, stated, None
+    candidates = _CANDIDATES.get(listed.arch or "", (listed.arch,) if listed.arch else (*_X86, *_WORDS))
+    candidates = (stated, *(c for c in candidates if c != stated)) if stated in candidates else candidates
+    if (stated and stated not in ARCHITECTURES) or candidates[0] not in ARCHITECTURES:
+        return Instruction(listed.address, listed.data, listed.text, exact=False), listed.arch or stated, None
+    # The text shows the architecture; bytes alone do not, since most decode as something on each.
+    written = next(
+        ((arch, i) for arch in candidates if arch in ARCHITECTURES and (i := _from_text(arch, listed))), None
+    )
+    arch = written[0] if written else candidates[0]
+    decoded = architecture(arch).decode(listed.data, listed.address) if listed.data else None
+    # A word may be of either of 32-bit Arm's two instruction sets, which only the text tells apart.
+    if decoded and (written is None or (decoded.decoded and arch != "arm")) and decoded.kind is not Kind.TRUNCATED:
+        return replace(decoded, text=listed.text) if written else decoded, arch, None
+    if written:
+        return replace(written[1], data=listed.data), arch, None
+    return None, stated or (arch if listed.arch else None), _CUT_SHORT if decoded else _UNREADABLE.format(listed.text)
+
+
+def _from_text(arch: str, listed: Listed) -> Instruction | None:
+    """In folded text, what looks like an operand may be the next word of the prose."""
+    if not listed.text:
+        return None
+    isa = architecture(arch)
+    mnemonic, _, operands = listed.text.partition(" ")
+    found = isa.from_text(listed.text, listed.address)
+    return found or (isa.from_text(mnemonic, listed.address) if operands.isalpha() else None)

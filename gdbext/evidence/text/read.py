@@ -1,0 +1,128 @@
+"""From pasted text to a `Crash`. Nothing about the machine that reads it is ever used."""
+
+import re
+import signal
+from dataclasses import replace
+
+from gdbext.cpu.cpuinfo import cpu_from_text
+from gdbext.cpu.model import Cpu
+from gdbext.evidence.build import Build
+from gdbext.evidence.crash import Crash, Location, Pasted
+from gdbext.evidence.demangle import readable_name
+from gdbext.evidence.fault import Delivery
+from gdbext.evidence.image import Search
+from gdbext.evidence.target import Origin, Signal
+from gdbext.evidence.text import clean
+from gdbext.evidence.text.clues import Clue, Place, Remark
+from gdbext.evidence.text.cuda import cuda_in
+from gdbext.evidence.text.fault import TextFault, fault_in
+from gdbext.evidence.text.files import with_named_file
+from gdbext.evidence.text.formats import clues_in
+from gdbext.evidence.text.instruction import instruction_of
+
+__all__ = ["crash_from_text"]
+
+_PATHS = re.compile(r"(?<![\w.+-])[\w.+-]{1,100}\.so(?:\.\d{1,9}){0,4}|site-packages/\w{1,60}/")
+_MAX_PATHS = 256
+_MAX_FLAGS = 64
+
+
+def crash_from_text(data: bytes, name: str, cpu: Cpu | None, gpu: str | None, search: Search) -> Crash:
+    """`cpu` and `gpu` take the place of those in the text."""
+    texts = clean.readings(clean.excerpt(clean.decode(data, name)))
+    described = max(filter(None, map(cpu_from_text, texts)), key=_how_much_is_known, default=None)
+    crash, place = max((_read(text, name, cpu or described) for text in texts), key=lambda read: _richness(read[0]))
+    if crash.cuda and gpu:
+        crash = replace(crash, cuda=replace(crash.cuda, gpu=gpu))
+    crash = replace(crash, recorded_cpu=described if cpu else None)
+    return with_named_file(crash, place, search) if place else crash
+
+
+def _how_much_is_known(cpu: Cpu) -> tuple[int, int]:
+    return len(cpu.present), len(cpu.without_os_support)
+
+
+def _richness(crash: Crash) -> tuple[bool, ...]:
+    """Whether lines were broken within words cannot be told for sure, so the reading that makes more sense wins."""
+    location = crash.location or Location()
+    pasted = crash.pasted or Pasted()
+    stated = crash.cuda or (crash.signal and not pasted.mentioned_only) or pasted.refused_level or pasted.refused_file
+    understood = crash.instruction and (crash.instruction.decoded or crash.instruction.needs)
+    return tuple(map(bool, (stated, understood, location.function, location.file, pasted.refused_level)))
+
+
+def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, Place | None]:
+    clues = clues_in(text)
+    fault = fault_in(clues)
+    remarks = {clue.kind: clue.value for clue in reversed(clues) if isinstance(clue, Remark)}
+    libraries = (*list(dict.fromkeys(_PATHS.findall(text)))[:_MAX_PATHS], *filter(None, [remarks.get("generated")]))
+    pasted = Pasted(
+        mentioned_only=bool(fault.stop and fault.stop.mentioned),
+        raised=fault.raised,
+        in_kernel="in-kernel" in remarks,
+        trap=remarks.get("trap"),
+        refused_level=remarks.get("level-refused"),
+        refused_file=remarks.get("file-refused"),
+        compile_error=remarks.get("compile-error"),
+    )
+    crash = Crash(name, Origin.TEXT, cpu.arch if cpu else None, cpu=cpu, pasted=pasted, libraries=libraries)
+    stop = fault.stop
+    illegal = stop is not None and stop.signal == signal.SIGILL
+    cuda = cuda_in(text)
+    # compute-sanitizer says "Illegal instruction" too. A SIGILL with a place of its own is a real one.
+    if cuda and not (illegal and not pasted.mentioned_only and (fault.place or fault.listed or not cuda[0].fault)):
+        return replace(crash, arch="cuda" if cuda[0].fault else crash.arch, cuda=cuda[0], location=cuda[1]), None
+    if stop is None or (pasted.mentioned_only and pasted.compile_error and not fault.listed):
+        return crash, None
+    crash = replace(crash, signal=Signal(stop.signal, stop.code, stop.address, stop.sender))
+    return (_with_fault(crash, fault, clues, remarks), fault.place) if illegal else (crash, None)
+
+
+def _with_fault(crash: Crash, fault: TextFault, clues: list[Clue], remarks: dict[str, str]) -> Crash:
+    place, code = fault.place, crash.signal and crash.signal.code
+    stated_arch = remarks.get("arch") or crash.arch or remarks.get("arch-hint")
+    instruction, arch, warning = instruction_of(fault.listed, stated_arch)
+    flags = tuple(dict.fromkeys(c.value for c in clues if isinstance(c, Remark) and c.kind == "flag"))[:_MAX_FLAGS]
+    warnings = [*fault.warnings, *filter(None, [warning])]
+    cpu = crash.cpu
+    if cpu and arch and _family(cpu.arch) != _family(arch):
+        warnings.append(f"The CPU that is described is {cpu.arch}, but the code is {arch}, so it was left aside.")
+        cpu = None
+    if isinstance(code, int) and code <= 0 and not (place and place.below_handler):
+        delivery = Delivery.SENT
+    else:
+        delivery = (
+            Delivery.HANDLER if place and place.below_handler else Delivery.FAULT if code else Delivery.UNRECORDED
+        )
+    return replace(
+        crash,
+        arch=arch,
+        cpu=cpu,
+        delivery=delivery,
+        instruction=instruction if delivery is not Delivery.SENT else None,
+        code_source="text" if instruction and delivery is not Delivery.SENT else None,
+        location=_location(place, remarks) if place else None,
+        build=Build(None, None, flags, "text") if flags else None,
+        emulator=remarks.get("emulator"),
+        warnings=tuple(warnings),
+    )
+
+
+def _family(arch: str) -> str:
+    return "x86_64" if arch == "i386" else arch
+
+
+def _location(place: Place, remarks: dict[str, str]) -> Location:
+    source_file, source_line = place.source or (None, None)
+    return Location(
+        place.address,
+        place.file,
+        place.offset,
+        place.file_address,
+        function=readable_name(place.function) if place.function else None,
+        function_offset=place.function_offset,
+        source_file=source_file,
+        source_line=source_line,
+        loading=True if "loading" in remarks else None,
+        generated="generated" in remarks,
+    )
