@@ -4,9 +4,9 @@ import statistics
 import time
 
 
-def medians(actions, rounds):
+def medians(actions, rounds, warm=True):
     """Median seconds for each named action. An untimed round comes first, to fill the caches."""
-    for action in actions.values():
+    for action in actions.values() if warm else ():
         action()
     seconds = {name: [] for name in actions}
     for _ in range(rounds):
@@ -22,8 +22,8 @@ def print_times(seconds):
         print(f"{name:<58} {value * 1000:7.0f} ms")
 
 
-def meets_goal(name, ratio, *, at_most):
+def meets_goal(name, ratio, *, at_most=None, at_least=None):
     """Print the ratio beside its goal."""
-    met = ratio <= at_most
-    print(f"{name:<58} {ratio:7.2f}    goal: at most {at_most}{'' if met else '    MISSED'}")
+    met, goal = (ratio <= at_most, f"at most {at_most}") if at_most else (ratio >= at_least, f"at least {at_least}")
+    print(f"{name:<58} {ratio:7.2f}    goal: {goal}{'' if met else '    MISSED'}")
     return met

@@ -7,25 +7,29 @@ import os
 
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
-from gdbext.cuda.targets import parse_gpu
 from gdbext.diagnose.explain import explain as _diagnose
 from gdbext.diagnose.explain import judge
 from gdbext.diagnose.report import Decoded, Report, Verdict
-from gdbext.elf.core import CoreFile
 from gdbext.elf.file import ElfFile
 from gdbext.errors import GdbextError, InputError, UsageError
-from gdbext.evidence.collect import Collector
-from gdbext.evidence.core import CoreTarget
-from gdbext.evidence.crash import CudaRequest
-from gdbext.evidence.cuda.dump import crash_from_dump, is_gpu_dump
 from gdbext.evidence.hexbytes import parse_hex
 from gdbext.evidence.image import Search
-from gdbext.evidence.program import Program
+from gdbext.evidence.inputs import Content, Input, Options, crash_in, opened
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction
-from gdbext.render.json import to_dict
+from gdbext.render.json import Object, to_dict
 
-__all__ = ["Decoded", "GdbextError", "Instruction", "Report", "Verdict", "decode", "explain", "to_dict"]
+__all__ = [
+    "Decoded",
+    "GdbextError",
+    "Instruction",
+    "Report",
+    "Verdict",
+    "decode",
+    "explain",
+    "explain_text",
+    "to_dict",
+]
 
 Path = str | os.PathLike[str]
 
@@ -37,18 +41,18 @@ def explain(
     gpu: str | None = None,
     exe: Path | None = None,
     sysroot: Path | None = None,
+    backtrace: bool = False,
 ) -> Report:
-    """Explain the crash in a core dump or a GPU dump. The options are those of `gdbext explain`."""
-    if exe is not None:
-        ElfFile(os.fspath(exe))
-    if sysroot is not None and not os.path.isdir(sysroot):
-        raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
-    if is_gpu_dump(os.fspath(path)):
-        return _diagnose(crash_from_dump(os.fspath(path)))
-    target = CoreTarget(CoreFile(ElfFile(os.fspath(path))), os.fspath(path))
-    search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
-    cuda = CudaRequest(gpu=str(parse_gpu(gpu)) if gpu else None)
-    return _diagnose(Collector(Program(target, search), _cpu(cpu, target.machine.name), cuda).crash())
+    """Explain a core, a GPU dump, a text or one saved report. The options are those of `gdbext explain`."""
+    options = options_for(cpu, gpu, exe, sysroot, backtrace)
+    with opened(os.fspath(path)) as source:
+        return _only_report(source) if source.content is Content.SAVED else _diagnose(crash_in(source, options))
+
+
+def explain_text(text: str, *, cpu: str | Cpu | None = None, gpu: str | None = None) -> Report:
+    """Explain what somebody pasted."""
+    source = Input("text", "", Content.TEXT, text.encode(errors="replace"))
+    return _diagnose(crash_in(source, options_for(cpu, gpu, None, None, False)))
 
 
 def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = None) -> Decoded:
@@ -56,8 +60,40 @@ def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = N
     code = parse_hex(data) if isinstance(data, str) else bytes(data)
     if not code:
         raise InputError("there are no bytes to decode", "Give at least one.")
-    return judge(architecture(arch).decode(code), arch, _cpu(cpu, arch))
+    return judge(architecture(arch).decode(code), arch, resolve_cpu(cpu, arch) if isinstance(cpu, str) else cpu)
 
 
-def _cpu(cpu: str | Cpu | None, arch: str) -> Cpu | None:
-    return resolve_cpu(cpu, arch) if isinstance(cpu, str) else cpu
+def options_for(
+    cpu: str | Cpu | None, gpu: str | None, exe: Path | None, sysroot: Path | None, backtrace: bool
+) -> Options:
+    if exe is not None:
+        ElfFile(os.fspath(exe))
+    if sysroot is not None and not os.path.isdir(sysroot):
+        raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
+    if gpu:
+        from gdbext.cuda.targets import parse_gpu
+
+        gpu = str(parse_gpu(gpu))
+    search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
+    return Options(resolve_cpu(cpu) if isinstance(cpu, str) else cpu, gpu, search, backtrace)
+
+
+def saved_in(source: Input) -> list[Object | InputError]:
+    from gdbext.evidence.text.clean import decode as decode_text
+    from gdbext.render.saved import saved_objects
+
+    return list(saved_objects(decode_text(source.data[:], source.name), source.name))
+
+
+def _only_report(source: Input) -> Report:
+    from gdbext.render.saved import from_dict
+
+    found = saved_in(source)
+    if isinstance(found[0], InputError):
+        raise found[0]
+    report = from_dict(found[0]) if len(found) == 1 and "verdict" in found[0] else None
+    if not isinstance(report, Report):
+        raise InputError(
+            f"{source.name} does not hold exactly one report", "Read it with `gdbext explain`, or as JSON."
+        )
+    return report

@@ -7,12 +7,13 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import crash  # noqa: E402
+from tests.support import crash, parity  # noqa: E402
 from tests.support.architectures import ARCHITECTURES  # noqa: E402
 from tests.support.build import Builder  # noqa: E402
 
 
 def pytest_configure():
+    crash.OBSERVERS.append(parity.check)
     # A developer's own settings must not change what the tests see.
     for name in ("GDBEXT_PYTHON", "GDBEXT_DEBUG", "NO_COLOR"):
         os.environ.pop(name, None)

@@ -1,18 +1,29 @@
-"""Explain the crash in each core dump, without gdb.
+"""Explain crashes without gdb: cores, GPU dumps, pasted text, saved --json lines, folders of them, or `-` for stdin.
 
+One input gets a report, and several get a table. A program or library among them is used for the others.
 Exit code: 0 a fault was found, 1 no fault, 2 an input could not be read."""
 
 import argparse
+import json
+import os
 import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
 
 from gdbext import api
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.failure import EXIT_ERROR, one_line
-from gdbext.cli.options import add_cpu_argument, add_gpu_argument, chosen_cpu, chosen_gpu
+from gdbext.cli.options import add_cpu_argument, add_gpu_argument, chosen_cpu
 from gdbext.cli.output import Output, add_output_arguments
+from gdbext.cli.sources import sources_for
+from gdbext.diagnose.explain import explain
+from gdbext.errors import InputError, UsageError
+from gdbext.evidence.inputs import STDIN, Content, Options, crash_in, opened
 from gdbext.render.document import Code, Paragraph
-from gdbext.render.json import error_json
-from gdbext.render.report import report_document
+from gdbext.render.json import Object, error_object, to_dict
+from gdbext.render.safe import printable
 
 __all__ = ["add_arguments", "run"]
 
@@ -22,25 +33,80 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_gpu_argument(parser)
     parser.add_argument("--exe", metavar="FILE", help="the program that crashed, if it is not where the core says")
     parser.add_argument("--sysroot", metavar="DIR", help="the root of the machine or container that the core came from")
+    parser.add_argument("--backtrace", action="store_true", help="add the frames of a core; this runs gdb")
+    parser.add_argument("--each", action="store_true", help="a full report on each input, not a table")
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="read N inputs at once; by default one a core")
     add_output_arguments(parser)
-    parser.add_argument("inputs", nargs="+", metavar="CORE")
+    parser.add_argument("inputs", nargs="+", metavar="INPUT")
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
+    if args.jobs is not None and args.jobs < 1:
+        raise UsageError("--jobs must be at least 1", "Leave it out to use every core.")
     output = Output(args, console)
-    cpu, gpu = chosen_cpu(args), chosen_gpu(args)
+    sources = sources_for(args.inputs, args.output)
+    options = api.options_for(chosen_cpu(args), args.gpu, args.exe, args.sysroot, args.backtrace)
+    options = replace(options, search=replace(options.search, files=sources.programs))
+    # Lines that stream to the terminal are their own progress.
+    streams = (output.json or args.each) and not args.output and sys.stdout.isatty()
+    answers = _answers(sources.inputs, options, args.jobs, show_progress=not streams)
     codes = set()
-    for source in args.inputs:
-        try:
-            report = api.explain(source, cpu=cpu, gpu=gpu, exe=args.exe, sysroot=args.sysroot)
-        except Exception as error:  # one bad input does not stop the rest
-            codes.add(EXIT_ERROR)
-            if output.json:
-                output.write(error_json(source, one_line(error)))
-            if not output.json or args.output:
-                StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
-            continue
-        title = [Paragraph([Code(source), ":"])] if len(args.inputs) > 1 else []
-        output.emit(report, [*title, *report_document(report)])
-        codes.add(report.exit_code)
-    return EXIT_ERROR if EXIT_ERROR in codes else min(codes)
+
+    def noted(answer: Object) -> Object:
+        codes.add(EXIT_ERROR if "error" in answer else int(answer.get("verdict") == "no-fault"))
+        if "error" in answer and (not output.json or args.output):
+            StreamConsole(sys.stderr).write(f"gdbext: {printable(answer['error'])}\n")
+        return answer
+
+    if output.json:
+        for answer in map(noted, answers):
+            output.write(json.dumps(answer) + "\n")
+    else:
+        _show(map(noted, answers), output, args.each)
+    return EXIT_ERROR if EXIT_ERROR in codes else min(codes, default=1)
+
+
+def _show(answers: Iterator[Object], output: Output, each: bool) -> None:
+    from gdbext.render.fleet import Fleet
+    from gdbext.render.results import document_of
+    from gdbext.render.saved import from_dict
+
+    first = list(islice(answers, 2))
+    fleet, several = Fleet(), len(first) > 1
+    for answer in chain(first, answers):
+        if several and not each and ("verdict" in answer or "error" in answer):
+            fleet.add(answer)
+        elif "error" not in answer:
+            title = [Paragraph([Code(str(answer["input"])), ":"])] if several and "input" in answer else []
+            output.show([*title, *document_of(from_dict(answer))])
+    if fleet:
+        output.show(fleet.document())
+
+
+def _answers(inputs: list[str], options: Options, jobs: int | None, show_progress: bool) -> Iterator[Object]:
+    read = partial(_read, options=options)
+    if len(inputs) == 1:
+        return iter(read(inputs[0]))
+    from gdbext.cli.progress import with_progress
+    from gdbext.cli.workers import in_parallel
+
+    # Workers have no standard input. And once one input is done, they inherit the imports and caches that it filled.
+    here = inputs.index(STDIN) + 1 if STDIN in inputs else 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    results = chain(map(read, inputs[:here]), in_parallel(read, inputs[here:], jobs or cores, _killed))
+    return chain.from_iterable(with_progress(results, len(inputs), "Reading") if show_progress else results)
+
+
+def _read(name: str, options: Options) -> list[Object]:
+    try:
+        with opened(name) as source:
+            if source.content is not Content.SAVED:
+                return [to_dict(explain(crash_in(source, options)))]
+            found = api.saved_in(source)
+            return [error_object(name, one_line(item)) if isinstance(item, InputError) else item for item in found]
+    except Exception as error:  # one bad input does not stop the rest
+        return [error_object(name, one_line(error))]
+
+
+def _killed(name: str) -> list[Object]:
+    return [error_object(name, f"the process that read {name} was killed. Was the file changing, or memory short?")]

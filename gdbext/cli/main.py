@@ -17,7 +17,7 @@ __all__ = ["main"]
 # `gdbext.cli.NAME` has a docstring for `--help`, `add_arguments(parser)` and `run(args, console) -> exit code`.
 COMMANDS = {
     "run": "run a command, and explain it if it crashes",
-    "explain": "explain the crash in a core dump, without gdb",
+    "explain": "explain cores, GPU dumps and pasted text, without gdb",
     "decode": "say what instructions need",
     "install": "load gdbext in every gdb session",
     "uninstall": "undo install",

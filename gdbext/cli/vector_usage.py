@@ -43,7 +43,7 @@ def _on_gpu(args: argparse.Namespace, session: Session) -> VectorUsage | None:
     focus = Focus(session)
     address = session.address_of(" ".join(args.place)) if args.place else focus.error_pc or session.selected_pc()
     function = focus.function_at(address) if address else None
-    usage = function and vector_usage(function, "cuda", None)
+    usage = vector_usage(function, "cuda", None) if function else None
     return replace(usage, values=focus.values(list(usage.registers))) if usage and args.values else usage
 
 

@@ -13,7 +13,6 @@ _SHT_NOTE, _SHT_NOBITS = 7, 8
 _MAX_NAME_BYTES = 1 << 16
 _MAX_NOTE_BYTES = 1 << 20
 _MAX_NOTE_TABLES = 64
-_COMPRESSED = (b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\xfd7zXZ\0", b"\x1f\x8b")  # zstd, lz4, xz, gzip
 
 
 class ElfFile:
@@ -21,8 +20,6 @@ class ElfFile:
         self.path = path
         self.data = map_file(path) if data is None else data
         header = read_header(self.read_at)
-        if header is None and self.read_at(0, 6).startswith(_COMPRESSED):
-            raise InputError(f"{path} is compressed", "Unpack it first; `coredumpctl dump -o core` does that too.")
         if header is None:
             raise InputError(f"{path} is not an ELF file", "Check that it is the file you meant.")
         self.header = header

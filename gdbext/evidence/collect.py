@@ -44,7 +44,20 @@ class Collector:
     def fault(self) -> Fault | None:
         return find_fault(self.program, self._cannot_run)
 
-    def crash(self) -> Crash:
+    def crash(self, backtrace: bool = False) -> Crash:
+        crash = self._crash()
+        frames = self.fault.backtrace(self.target) if backtrace and self.fault else None
+        if backtrace and frames is None:
+            return replace(crash, warnings=(*crash.warnings, "gdb could not read this core's frames."))
+        return replace(crash, backtrace=tuple(map(self._named, frames))) if frames else crash
+
+    def _named(self, frame: Frame) -> Frame:
+        module = self.program.modules.at(frame.pc)
+        return frame._replace(
+            name=frame.name and self.program.readable(frame.name), file=module.path if module else None
+        )
+
+    def _crash(self) -> Crash:
         fault = self.fault
         if fault is None:
             return self._bare()

@@ -74,6 +74,7 @@ class Frame(NamedTuple):
     name: str | None = None
     signal: bool = False
     """The kernel pushed it to run a signal handler."""
+    file: str | None = None
 
 
 class Region(NamedTuple):

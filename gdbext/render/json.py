@@ -11,7 +11,7 @@ from gdbext.isa.instruction import Instruction
 from gdbext.render.cuda import cuda_object
 from gdbext.scan.usage import VectorUsage
 
-__all__ = ["SCHEMA", "Result", "as_json", "error_json", "to_dict"]
+__all__ = ["SCHEMA", "Object", "Result", "as_json", "error_json", "error_object", "to_dict"]
 
 SCHEMA = 1
 
@@ -23,8 +23,12 @@ def as_json(result: Result) -> str:
     return json.dumps(to_dict(result)) + "\n"
 
 
+def error_object(source: str | None, message: str) -> Object:
+    return {"schema": SCHEMA, "input": source, "error": message}
+
+
 def error_json(source: str | None, message: str) -> str:
-    return json.dumps({"schema": SCHEMA, "input": source, "error": message}) + "\n"
+    return json.dumps(error_object(source, message)) + "\n"
 
 
 def to_dict(result: Result) -> Object:
@@ -58,7 +62,8 @@ def _report(report: Report) -> Object:
         "built": report.built,
         "build": build and {"compiler": build.compiler, "language": build.language, "flags": list(build.flags)},
         "needed_file": report.needed_file and asdict(report.needed_file),
-        "backtrace": frames and [{"address": _hex(frame.pc), "function": frame.name} for frame in frames],
+        "backtrace": frames
+        and [{"address": _hex(frame.pc), "function": frame.name, "file": frame.file} for frame in frames],
         "details": dict(report.details),
     }
 
@@ -77,6 +82,7 @@ def _instruction(instruction: Instruction, source: str | None) -> Object:
         "alternatives": sorted(sorted(names) for names in instruction.alternatives),
         "exact": instruction.exact,
         "source": source,
+        "mnemonic": instruction.mnemonic,
         "kind": instruction.kind.value,
         "runs_as": instruction.runs_as,
         "remark": instruction.remark,

@@ -1,13 +1,15 @@
 """A report as a document: the answer, the evidence, then what to do."""
 
+import os
 from collections.abc import Iterator
 
 from gdbext.cpu.model import Cpu
 from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.evidence.crash import Location
+from gdbext.evidence.target import Frame
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.cuda import architectures_in_brief, cuda_rows
-from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps
+from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps, Table
 from gdbext.render.phrases import counted, joined, marked, short_name
 from gdbext.render.usage import usage_in_brief
 
@@ -38,11 +40,13 @@ Row = tuple[str, Line]
 def report_document(report: Report) -> Document:
     blocks: list[Block] = [Heading([report.summary])]
     on_host = report.cuda is not None and report.cuda.fault is None
-    if report.verdict is not Verdict.NO_FAULT or report.instruction or report.advice:
+    if report.verdict is not Verdict.NO_FAULT or report.instruction or report.advice or report.details:
         if rows := list(_cuda_evidence(report) if report.cuda else _evidence(report)):
             blocks.append(Fields(rows))
         if report.vector_usage and report.verdict is not Verdict.DELIBERATE_TRAP and not on_host:
             blocks += usage_in_brief(report.vector_usage)
+    if report.backtrace:
+        blocks += [Heading(["Backtrace"]), Table([_frame(*numbered) for numbered in enumerate(report.backtrace)])]
     if report.advice:
         blocks += [Heading(["What to do"]), Steps(report.advice)]
     if report.warnings:
@@ -77,7 +81,7 @@ def _evidence(report: Report) -> Iterator[Row]:
             yield "needs", _needs(instruction, report)
     if report.location:
         yield from _where(report.location)
-    if report.verdict not in _CPU_IS_BESIDE_THE_POINT:
+    if report.verdict not in _CPU_IS_BESIDE_THE_POINT and (report.cpu or report.verdict is not Verdict.NO_FAULT):
         yield "cpu", [_cpu(report.cpu, report.origin) if report.cpu else "unknown"]
     for label, text in report.details.items():
         yield label, [text]
@@ -112,6 +116,11 @@ def _host_function(report: Report) -> Line:
         line.append(f", {'which uses' if name else 'whose function uses'} ")
         line.append(f"{counted(len(usage.registers), 'vector register')}" if usage.registers else "no vector registers")
     return line
+
+
+def _frame(number: int, frame: Frame) -> list[Span]:
+    name = short_name(frame.name) if frame.name else Code(hex(frame.pc))
+    return [f"#{number}", name, Code(os.path.basename(frame.file)) if frame.file else ""]
 
 
 def _text(instruction: Instruction) -> Span:

@@ -11,6 +11,8 @@ from tests.support import gdb, process, tools
 from tests.support.architectures import ARCHITECTURES
 
 _KERNEL_DEFAULT_FILTER = 0x33  # core(5)
+OBSERVERS = []
+"""Each is called with every new core."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def natively(program, directory, *, args=(), env=None, coredump_filter=_KERNEL_D
         return by_gcore(program, directory, args=args, env=env, coredump_filter=coredump_filter)
     created = _die([program, *args], directory, env, coredump_filter)
     assert len(created) == 1, f"expected one core, found {created}"
-    return Core(created[0], program)
+    return _made_core(created[0], program)
 
 
 def by_kernel(program, directory, **options):
@@ -54,7 +56,7 @@ def by_gcore(program, directory, *, args=(), env=None, coredump_filter=_KERNEL_D
         *line, "--args", program, *args, env=env, cwd=directory, preexec_fn=lambda: _allow_cores(coredump_filter)
     )
     assert path.exists(), result.output
-    return Core(path, program)
+    return _made_core(path, program)
 
 
 def under_qemu(program, directory, *, cpu, args=(), env=None):
@@ -67,11 +69,18 @@ def under_qemu(program, directory, *, cpu, args=(), env=None):
     for path in set(created) - set(guest):
         path.unlink()
     assert len(guest) == 1, f"expected one guest core, found {guest}"
-    return Core(guest[0], program)
+    return _made_core(guest[0], program)
 
 
 def qemu_command(program, cpu):
     return [tools.require(ARCHITECTURES[getattr(program, "arch", "x86_64")].qemu), "-cpu", cpu]
+
+
+def _made_core(path, program):
+    core = Core(path, program)
+    for observe in OBSERVERS:
+        observe(core)
+    return core
 
 
 def _die(command, directory, env, coredump_filter):

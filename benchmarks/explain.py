@@ -1,0 +1,116 @@
+"""`gdbext explain` against gdb on one large core and on many small ones, and how it scales with its input.
+
+python -m benchmarks.explain [--rounds N]
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.timing import medians, meets_goal, print_times
+from tests.support import crash, gdb, snippet, wheels
+from tests.support.build import Builder
+
+GDBEXT = str(Path(sys.executable).with_name("gdbext"))
+SMALL_CORES, PROGRAMS = 300, 10
+# It faults natively on every x86 CPU but Xeon Phi.
+FAULT = "vexp2ps %zmm1, %zmm0"
+HOARDER = """#include <stdlib.h>
+#include <string.h>
+void *volatile kept;
+int main(int n, char **v) { size_t size = atol(v[1]) << 20; kept = memset(malloc(size), 1, size); __asm__("%s"); }"""
+PASTE = "Program received signal SIGILL, Illegal instruction.\n=> 0x401000 <f+4>:\tvpaddd %ymm1,%ymm2,%ymm3\n"
+
+
+def run(*command):
+    """Returns the peak of its memory, in MB."""
+    child = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    assert child.returncode == 0, command
+    return usage.ru_maxrss / 1024
+
+
+def backtrace(core):
+    return gdb.command_line("bt", core=core, load=False)
+
+
+def pytorch(folder, rounds):
+    python = wheels.python("torch", "torch==2.13.0")
+    script = ["-c", "import torch; torch.ones(1000).softmax(0)"]
+    if "avx512f" in Path("/proc/cpuinfo").read_text().split():
+        print("The PyTorch core is left out: it takes a CPU without AVX-512.")
+        return True
+    core = crash.natively(python, folder / "torch", args=script, env={"ATEN_CPU_CAPABILITY": "avx512"})
+    seconds = medians({"gdb bt": lambda: run(*backtrace(core)), "gdbext": lambda: run(GDBEXT, "explain", core)}, rounds)
+    print_times({f"PyTorch core, {name}": value for name, value in seconds.items()})
+    return meets_goal("gdb's time over gdbext's", seconds["gdb bt"] / seconds["gdbext"], at_least=10)
+
+
+def fleet(build, folder):
+    cores = []
+    for number in range(SMALL_CORES):
+        program = snippet.program(build, "nop;" * (number % PROGRAMS) + FAULT)
+        made = crash.natively(program, folder / "made")
+        (folder / "fleet").mkdir(exist_ok=True)
+        cores.append(crash.Core(Path(shutil.move(made.path, folder / "fleet" / f"core.{number}")), program))
+    actions = {
+        "gdb loop": lambda: [run(*backtrace(core)) for core in cores],
+        "gdbext": lambda: run(GDBEXT, "explain", folder / "fleet"),
+    }
+    seconds = {**medians({"gdbext": actions["gdbext"]}, 3), **medians({"gdb loop": actions["gdb loop"]}, 1, warm=False)}
+    print_times({f"{SMALL_CORES} small cores, {name}": value for name, value in seconds.items()})
+    return meets_goal("gdb's time over gdbext's", seconds["gdb loop"] / seconds["gdbext"], at_least=15)
+
+
+def core_size(build, folder, rounds):
+    program = build.program(build.source(HOARDER % FAULT))
+    small, large = (crash.natively(program, folder / str(size), args=[size]) for size in (1, 2048))
+    run("zstd", "-q", "-1", large, "-o", folder / "core.zst")
+    seconds = medians(
+        {size: lambda c=core: run(GDBEXT, "explain", c) for size, core in ((1, small), (2048, large))}, rounds
+    )
+    base = run(GDBEXT, "explain", small)
+    return all(
+        [
+            meets_goal("Time on a core of 2 GB over one of 1 MB", seconds[2048] / seconds[1], at_most=1.3),
+            meets_goal("Memory, likewise", run(GDBEXT, "explain", large) / base, at_most=1.3),
+            meets_goal(
+                "Memory, with the large one compressed", run(GDBEXT, "explain", folder / "core.zst") / base, at_most=1.5
+            ),
+        ]
+    )
+
+
+def text_size(folder, rounds):
+    line = "2031-02-03 04:05:06 worker 12 finished step 345 at 0x7f00a0b0c0d0: loss 0.125\n"
+    for size in (10, 100):
+        half = line * ((size << 19) // len(line))
+        (folder / f"{size}.log").write_text(half + PASTE + half)
+    seconds = medians({size: lambda s=size: run(GDBEXT, "explain", folder / f"{s}.log") for size in (10, 100)}, rounds)
+    print_times({f"{size} MB of text": value for size, value in seconds.items()})
+    return meets_goal("Time on 100 MB over 10 MB", seconds[100] / seconds[10], at_most=11)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        folder = Path(name)
+        build = Builder(folder)
+        met = [
+            pytorch(folder, rounds),
+            fleet(build, folder),
+            core_size(build, folder, rounds),
+            text_size(folder, rounds),
+        ]
+    return not all(met)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

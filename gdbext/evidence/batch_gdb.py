@@ -1,0 +1,82 @@
+"""Frames from a batch gdb, for a core that is read without one. gdbext has no unwinder of its own."""
+
+import json
+import os
+import shutil
+import subprocess
+
+from gdbext.errors import InputError, SetupError
+from gdbext.evidence.program import Program
+from gdbext.evidence.target import Debugger, Frame, Thread
+
+__all__ = ["BatchGdb"]
+
+_TIMEOUT_SECONDS = 300
+_MAX_FRAMES = 64
+_MARK = "gdbext frames: "
+# Demangling every symbol is most of what gdb spends on a large library. Nothing that a core names is run or fetched.
+_SETTINGS = (
+    "set demangle-style none",
+    "set auto-load off",
+    "set debuginfod enabled off",
+    "set print frame-arguments none",
+)
+_SCRIPT = f"""
+import json, os
+if os.environ["GDBEXT_SYSROOT"]:
+    gdb.execute("set sysroot " + os.environ["GDBEXT_SYSROOT"])
+    gdb.execute("set solib-search-path " + os.environ["GDBEXT_SYSROOT"])
+found = []
+for thread in gdb.selected_inferior().threads():
+    if str(thread.ptid[1] or thread.ptid[0]) == os.environ["GDBEXT_THREAD"]:
+        try:
+            thread.switch()
+            frame = gdb.newest_frame()
+            while frame and len(found) < {_MAX_FRAMES}:
+                if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
+                    found.append([frame.pc(), frame.name(), frame.type() == gdb.SIGTRAMP_FRAME])
+                frame = frame.older()
+        except (gdb.error, UnicodeError):
+            pass
+print("\\n{_MARK}" + json.dumps(found))
+"""
+
+
+class BatchGdb(Debugger):
+    def __init__(self, core: str, program: Program) -> None:
+        self._core = core
+        self._program = program
+        self._frames: dict[int, list[Frame] | None] = {}
+        names = ("gdb", "gdb-multiarch")
+        native = program.target.machine.name.replace("i386", "x86_64") == os.uname().machine
+        gdb = next(filter(None, map(shutil.which, names if native else names[::-1])), None)
+        if gdb is None:
+            raise SetupError("--backtrace needs gdb, which is not on PATH", "Install gdb, or leave the option out.")
+        self._gdb = gdb
+
+    def frames(self, thread: Thread) -> list[Frame] | None:
+        if thread.id not in self._frames:
+            frames = [Frame(*row) for row in self._ask(thread.id)]
+            self._frames[thread.id] = frames if frames and frames[0].pc == thread.pc else None
+        return self._frames[thread.id]
+
+    def _ask(self, thread_id: int) -> list[tuple[int, str | None, bool]]:
+        program = self._program
+        main = next((program.image_at(m.end - 1) for m in program.modules.all if program.modules.is_main(m)), None)
+        # Names from a core reach gdb as arguments only, never inside a command.
+        command = [self._gdb, "-nx", "-batch", *(word for setting in _SETTINGS for word in ("-iex", setting))]
+        command += [f"--core={self._core}", *([f"--se={main.elf.path}"] if main and main.elf else [])]
+        command += ["-ex", f"python exec({_SCRIPT!r})"]
+        sysroot = os.path.abspath(program.search.sysroot) if program.search.sysroot else ""
+        environment = {**os.environ, "GDBEXT_SYSROOT": sysroot, "GDBEXT_THREAD": str(thread_id), "DEBUGINFOD_URLS": ""}
+        try:
+            done = subprocess.run(
+                command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
+            )
+        except (OSError, subprocess.TimeoutExpired):
+            raise InputError(f"gdb did not finish with {program.target.name}", "Leave out --backtrace.") from None
+        _, mark, answer = done.stdout.decode(errors="replace").rpartition("\n" + _MARK)
+        try:
+            return list(json.loads(answer.partition("\n")[0])) if mark else []
+        except ValueError:
+            return []

@@ -1,0 +1,163 @@
+"""An input of any kind, told apart by its content, and the `Crash` in it."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from typing import BinaryIO
+
+from gdbext.cpu.model import Cpu
+from gdbext.elf.compressed import is_compressed, spooled, unpacked
+from gdbext.elf.core import CoreFile
+from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import ET_CORE, MAGIC, read_header
+from gdbext.elf.mapped import Data, map_file, open_regular
+from gdbext.errors import InputError, UsageError
+from gdbext.evidence.collect import Collector
+from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.crash import Crash, CudaRequest
+from gdbext.evidence.image import Search
+from gdbext.evidence.program import Program
+
+__all__ = ["MAX_TEXT_BYTES", "STDIN", "Content", "Input", "Options", "content_of", "crash_in", "opened"]
+
+STDIN = "-"
+MAX_TEXT_BYTES = 256 << 20
+_MAX_CORE_BYTES = 256 << 30
+_HEAD_BYTES = 512
+_EM_CUDA = 190
+_SAVED = re.compile(rb'\s*\{\s*"(?:schema|advice|alternatives|address|bounds|error)"\s*:')
+
+
+class Content(Enum):
+    CORE = "core"
+    GPU_DUMP = "gpu-dump"
+    PROGRAM = "program"
+    COMPRESSED = "compressed"
+    SAVED = "saved"
+    """Lines that `--json` printed."""
+    TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Options:
+    cpu: Cpu | None = None
+    gpu: str | None = None
+    search: Search = field(default_factory=Search)
+    backtrace: bool = False
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    path: str
+    """Where other programs can open it while it is open here."""
+    content: Content
+    data: Data
+
+
+def content_of(head: bytes) -> Content:
+    if header := read_header(lambda offset, size: head[offset : offset + size]):
+        if header.type != ET_CORE:
+            return Content.PROGRAM
+        return Content.GPU_DUMP if header.machine.number == _EM_CUDA else Content.CORE
+    if head.startswith(MAGIC):
+        return Content.CORE
+    if is_compressed(head):
+        return Content.COMPRESSED
+    plain = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # as PowerShell saves it, too
+    return Content.SAVED if _SAVED.match(plain) else Content.TEXT
+
+
+@contextmanager
+def opened(name: str) -> Iterator[Input]:
+    with ExitStack() as files:
+        path = _path_of(files.enter_context(_spooled(name))) if _is_stream(name) else name
+        data = map_file(path)
+        content = content_of(data[:_HEAD_BYTES])
+        if content is Content.COMPRESSED:
+            content, path = _unpack(path, name, files)
+            data = map_file(path)
+        if content in (Content.TEXT, Content.SAVED) and len(data) > _limit_for(data[:_HEAD_BYTES]):
+            raise InputError(
+                f"{name} is more than {MAX_TEXT_BYTES >> 20} MB of text", "Give the part around the crash."
+            )
+        yield Input(name, path, content, data)
+
+
+def crash_in(source: Input, options: Options) -> Crash:
+    if source.content is Content.GPU_DUMP:
+        from gdbext.evidence.cuda.dump import crash_from_dump
+
+        return replace(crash_from_dump(source.path), input=source.name)
+    if source.content is Content.TEXT:
+        from gdbext.evidence.text.read import crash_from_text
+
+        if not len(source.data):
+            raise InputError(f"{source.name} is empty", "For a core, check `ulimit -c` and the free disk space.")
+        return crash_from_text(source.data[:], source.name, options.cpu, options.gpu, options.search)
+    return _crash_in_core(source, options)
+
+
+def _crash_in_core(source: Input, options: Options) -> Crash:
+    target = CoreTarget(CoreFile(ElfFile(source.name, source.data)), source.name)
+    cpu, arch = options.cpu, target.machine.name
+    if cpu and {cpu.arch, arch} != {"i386", "x86_64"} and cpu.arch != arch and (cpu.arch, arch) != ("aarch64", "arm"):
+        raise UsageError(
+            f"{source.name} is of an {arch} process, and --cpu names an {cpu.arch} CPU", "Name one that fits."
+        )
+    program = Program(target, options.search)
+    collector = Collector(program, cpu, CudaRequest(gpu=options.gpu))
+    if not options.backtrace:
+        return collector.crash()
+    from gdbext.evidence.batch_gdb import BatchGdb
+
+    target.debugger = BatchGdb(source.path, program)
+    return collector.crash(backtrace=True)
+
+
+def _is_stream(name: str) -> bool:
+    """A shell's `<(command)` is one. A named pipe that may have no writer is not opened."""
+    if name == STDIN:
+        return True
+    return (
+        bool(re.fullmatch(r"/dev/stdin|/(dev|proc/self)/fd/\d+", name))
+        and os.path.exists(name)
+        and stat.S_ISFIFO(os.stat(name).st_mode)
+    )
+
+
+def _spooled(name: str) -> BinaryIO:
+    if name != STDIN:
+        with open(name, "rb") as pipe:
+            return spooled(pipe.read, name, _limit_for)
+    if sys.stdin is None:
+        raise InputError("there is no standard input", "Give a file.")
+    if sys.stdin.isatty():
+        print("Paste the text, then press Ctrl-D.", file=sys.stderr)
+    return spooled(sys.stdin.buffer.read, "the standard input", _limit_for)
+
+
+def _unpack(path: str, name: str, files: ExitStack) -> tuple[Content, str]:
+    from gdbext.evidence.cuda.dump import is_gpu_dump
+
+    if is_gpu_dump(path):  # its reader passes over the device's memory
+        return Content.GPU_DUMP, path
+    with open_regular(path) as packed:
+        path = _path_of(files.enter_context(unpacked(packed, name, _limit_for)))
+    content = content_of(map_file(path)[:_HEAD_BYTES])
+    if content is Content.COMPRESSED:
+        raise InputError(f"{name} is compressed more than once", "Unpack it first.")
+    return content, path
+
+
+def _limit_for(head: bytes) -> int:
+    return MAX_TEXT_BYTES if content_of(head[:_HEAD_BYTES]) in (Content.TEXT, Content.SAVED) else _MAX_CORE_BYTES
+
+
+def _path_of(file: BinaryIO) -> str:
+    return f"/proc/{os.getpid()}/fd/{file.fileno()}" if os.path.isdir("/proc/self") else f"/dev/fd/{file.fileno()}"

@@ -1,0 +1,93 @@
+"""Many reports as one table."""
+
+import os
+from collections import Counter
+from typing import NamedTuple
+
+from gdbext.render.document import Block, Code, Document, Heading, Paragraph, Span, Table
+from gdbext.render.json import Object
+from gdbext.render.phrases import counted, short_name
+
+__all__ = ["Fleet"]
+
+_LONGEST_FUNCTION = 48
+
+
+class _Group(NamedTuple):
+    cause: str
+    library: str
+    function: str
+    cpu: str
+
+
+class Fleet:
+    """It keeps a count and one example for each group, so its size does not grow with the inputs."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[_Group] = Counter()
+        self._examples: dict[_Group, str] = {}
+        self._faults = self._unreadable = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._counts or self._unreadable)
+
+    def add(self, report: Object) -> None:
+        if "verdict" not in report:
+            self._unreadable += 1
+            return
+        group = _group(report)
+        self._counts[group] += 1
+        self._examples.setdefault(group, str(report["input"]))
+        self._faults += report["verdict"] != "no-fault"
+
+    def document(self) -> Document:
+        quiet = self._counts.total() - self._faults
+        groups = sorted(self._counts, key=lambda g: (g.cause == "no-fault", -self._counts[g], g))
+        kinds = sum(group.cause != "no-fault" for group in groups)
+        parts = [f"{counted(self._faults, 'fault')} of {counted(kinds, 'kind')}" if self._faults else "no fault"]
+        parts += [f"{quiet:,} without one"] * bool(quiet and self._faults)
+        parts += [f"{self._unreadable:,} unreadable"] * bool(self._unreadable)
+        total = counted(self._counts.total() + self._unreadable, "input")
+        blocks: list[Block] = [Heading([f"{total}: {', '.join(parts)}."])]
+        if groups:
+            blocks.append(
+                Table([self._row(g) for g in groups], ["count", "cause", "library", "function", "cpu", "example"])
+            )
+        if self._faults:
+            blocks.append(Paragraph(["`gdbext explain EXAMPLE` gives the full report on one, with what to do."]))
+        return blocks
+
+    def _row(self, group: _Group) -> list[Span]:
+        name = short_name(group.function).text
+        name = name if len(name) <= _LONGEST_FUNCTION else "..." + name[-_LONGEST_FUNCTION:]
+        library, function = (Code(text) if text else "-" for text in (group.library, name))
+        return [
+            f"{self._counts[group]:,}",
+            group.cause,
+            library,
+            function,
+            group.cpu or "-",
+            Code(self._examples[group]),
+        ]
+
+
+def _group(report: Object) -> _Group:
+    verdict = report["verdict"]
+    if verdict == "no-fault":
+        return _Group(verdict, "", "", "")
+    cuda, cpu = report.get("cuda") or {}, report.get("cpu") or {}
+    # The host's pc is in abort, whatever went wrong.
+    on_host = cuda and not (cuda.get("kernel") or cuda.get("exception"))
+    location = (cuda.get("caller") if on_host else report.get("location")) or {}
+    what = (
+        [cuda.get("exception") or cuda.get("code")]
+        if cuda
+        else report.get("missing") or report.get("disabled") or report.get("unknown")
+    )
+    detail = " ".join(str(word) for word in what or () if word)
+    return _Group(
+        f"{verdict}: {detail}" if detail else verdict,
+        os.path.basename(str(location.get("file") or "")),
+        str(location.get("function") or (cuda.get("call") if on_host else location.get("offset")) or ""),
+        str((cuda.get("gpu") if cuda else cpu.get("name") or cpu.get("level")) or ""),
+    )

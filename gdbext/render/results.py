@@ -1,0 +1,15 @@
+"""The document for a result of any kind."""
+
+from gdbext.diagnose.report import Decoded, Report
+from gdbext.render.document import Document
+from gdbext.render.json import Result
+from gdbext.render.report import decoded_document, report_document
+from gdbext.render.usage import usage_document
+
+__all__ = ["document_of"]
+
+
+def document_of(result: Result) -> Document:
+    if isinstance(result, Report):
+        return report_document(result)
+    return decoded_document(result) if isinstance(result, Decoded) else usage_document(result)
