@@ -113,7 +113,8 @@ def _width(sass: Sass, source: int | None) -> int:
         return 2 if source in (None, 2) else 1
     if opcode == "CS2R":
         return 1 if "32" in modifiers else 2
-    return 2 if opcode in _DOUBLE or opcode == "RET" or "64" in modifiers else 1
+    typed = opcode not in ("SHF", "USHF") and not _WIDE_TYPES.isdisjoint(modifiers)  # a funnel shift names both halves
+    return 2 if typed or opcode in _DOUBLE or opcode == "RET" else 1
 
 
 def _conversion_width(sass: Sass, result: bool) -> int:

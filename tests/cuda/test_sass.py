@@ -56,7 +56,8 @@ def test_registers_are_read_and_written_as_nvdisasms_life_ranges_show(sm):
         columns = line.partition("// |")[2].split("|")
         if re.fullmatch(r"[ #]+0[\d ]*", columns[0]) and "#" in columns[0]:
             first = columns[0].index("0")
-        if found := re.match(r"\s+/\*\w+\*/\s+(.*?) ?;", line):
+        found = re.match(r"\s+/\*\w+\*/\s+(.*?) ?;", line)
+        if found and not re.search(r"CALL|RET", found[1]):  # there it marks what the calling convention takes
             ours = instruction_from(0, b"", found[1], 0)
             for names, marks in ((ours.reads, "vx"), (ours.writes, "^x")):
                 theirs = {f"R{n}" for n, mark in enumerate(columns[0][first:]) if mark in marks}

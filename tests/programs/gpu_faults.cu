@@ -11,6 +11,12 @@ extern "C" __global__ void count(int *bins, const int *keys) {
   atomicAdd(&bins[keys[threadIdx.x]], threadIdx.y); // atomic
 }
 
+__device__ __noinline__ void put(int *cell, int value) {
+  *cell = value; // callee
+}
+
+extern "C" __global__ void calls(int *cells) { put(cells + threadIdx.x, threadIdx.y); }
+
 extern "C" __global__ void mixed(double *out, const float4 *in, long n) {
   __shared__ double cells[64];
   double sum = 0;

@@ -163,7 +163,7 @@ def _gaps(stop: DeviceStop, instruction: Instruction | None) -> Iterator[str]:
     if stop.error_pc is None:
         yield "The GPU did not record which instruction faulted. `compute-sanitizer PROGRAM` can find it."
     elif stop.code is None:
-        yield f"No code was found at the error PC, {stop.error_pc:#x}."
+        yield f"No code was found at the error PC, {stop.error_pc:#x}. Try `info symbol $errorpc` in cuda-gdb."
     elif instruction is None or instruction.text is None:
         yield "The instruction's text is missing: {}. {}".format(*why_no_text(stop.gpu))
     if stop.code and stop.source is None:

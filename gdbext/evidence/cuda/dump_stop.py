@@ -60,13 +60,16 @@ def _faults(dump: DumpFile, device: Row) -> Iterator[_Fault]:
 
 
 def _in_warp(dump: DumpFile, device: Row, sm: Row, block: Row, warp: Row) -> _Fault | None:
-    rows = dump.rows(Table.LANES, warp)
-    lanes = [lane for lane in rows if lane.fields["exception"] and _among(lane, warp.fields["valid_lanes"])]
+    valid = [lane for lane in dump.rows(Table.LANES, warp) if _among(lane, warp.fields["valid_lanes"])]
+    lanes = [lane for lane in valid if lane.fields["exception"]]
+    if not lanes and sm.fields["exception"] and warp.fields["has_error_pc"]:
+        lanes = valid
     if not lanes:
         return None
     lanes = [lane for lane in lanes if _among(lane, warp.fields["active_lanes"])] or lanes
     error_pc = _error_pc(warp) if warp.fields["has_error_pc"] else _error_pc(sm)
-    return _Fault(device, lanes[0].fields["exception"], error_pc, block, warp, tuple(lanes[:_LANES]))
+    exception = lanes[0].fields["exception"] or sm.fields["exception"]
+    return _Fault(device, exception, error_pc, block, warp, tuple(lanes[:_LANES]))
 
 
 def _among(lane: Row, mask: int) -> bool:
@@ -118,6 +121,8 @@ def _function_at(dump: DumpFile, device: Row, grid: Row | None, address: int) ->
     modules = [row for context in dump.rows(Table.CONTEXTS, device) for row in dump.rows(Table.MODULES, context)]
     for module in sorted(modules, key=lambda row: grid is None or row.fields["handle"] != grid.fields["module"]):
         for section in dump.sections(Table.RELOCATED_CUBIN, module):
+            if section.size > _MAX_CUBIN_BYTES:
+                continue
             try:
                 function = function_in(ElfFile("a cubin", dump.contents(section, _MAX_CUBIN_BYTES)), address)
             except InputError:

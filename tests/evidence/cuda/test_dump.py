@@ -79,6 +79,12 @@ def test_a_dump_without_an_exception_is_no_fault(path):
     assert api.explain(Dump(cubin(80), exception=0).write(path)).verdict is api.Verdict.NO_FAULT
 
 
+def test_a_fault_in_a_device_function_names_it_and_its_kernel(path):
+    report = api.explain(Dump(cubin(80), "calls", "ST").write(path))
+    assert (report.cuda.fault.kernel, report.location.function) == ("calls", "put(int*, int)")
+    assert report.location.source_line == line_of("callee")
+
+
 def test_an_intrinsic_is_blamed_on_the_line_that_called_it(path):
     location = api.explain(Dump(cubin(80), "count", "RED").write(path)).location
     assert (location.source_file, location.source_line) == (str(SOURCE), line_of("atomic"))
