@@ -12,7 +12,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-TARGETS = [f"sm_{n}" for n in "75 80 86 87 89 90 90a 100 100a 100f 101a 103a 120 120a 121a".split()]
+TARGETS = [f"sm_{n}" for n in (75, 80, 86, 87, 89, 90, "90a", 100, "100a", "100f", "101a", "103a", 120, "120a", "121a")]
 KERNEL = """.version 8.8
 .target {target}
 .address_size 64
@@ -31,7 +31,7 @@ PROBES = {
     "LD ST": "ld.b32 r0, [d]; st.b32 [d+8], r1;",
     "LDS STS": "ld.volatile.shared.b32 r0, [s]; st.volatile.shared.b32 [s+8], r1;",
     "LDL STL": "st.local.b32 [d], r1; ld.local.b32 r0, [r2];",
-    "ATOM ATOMG ATOMS": "atom.exch.b32 r0, [d], r1; atom.global.exch.b32 r2, [d], r1; atom.shared.exch.b32 r3, [s], r1;",
+    "ATOM ATOMG ATOMS": "atom.exch.b32 r0, [d], r1; atom.global.exch.b32 r2, [d], r1;atom.shared.exch.b32 r3, [s], r1;",
     "RED REDG": "red.global.add.u32 [d], s;",
     "BPT": "@p trap;",
     "BAR": "bar.sync 0;",

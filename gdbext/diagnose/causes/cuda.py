@@ -58,12 +58,12 @@ def _steps(case: Case, failure: CudaFailure) -> Iterator[str]:
     error, fault = failure.error, failure.fault
     kinds = {error.kind, *(["sticky"] if error.sticky else [])} if error else {"launch-failure"}
     when = "device" if fault and (fault.kernel or case.location.address) else "host"
-    if when == "device" and error and error.code == _MISALIGNED:
+    if fault and fault.address is not None and fault.address < _NULL_PAGES:
+        yield "The address is null, or close to it: check that the pointer was allocated and passed to the kernel."
+    elif when == "device" and error and error.code == _MISALIGNED:
         yield "Make the address a multiple of the access's size. A cast to a wider type, such as `float4`, is typical."
     elif when == "device" and case.location.source_file and "memory-access" in kinds:
         yield "Check the index and the pointer on this line against the size and lifetime of the allocation."
-    if fault and fault.address is not None and fault.address < _NULL_PAGES:
-        yield "The address is null, or close to it: check that the pointer was allocated and passed to the kernel."
     for row in rows("cuda", case.arch):
         loaded = not row["framework"] or any(re.search(row["framework"], path) for path in case.crash.libraries)
         if loaded and row["when"] in ("", when) and not kinds.isdisjoint(row["kinds"].split()):

@@ -1,6 +1,7 @@
 import gzip
 import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from gdbext import api
 from gdbext.cuda import nvdisasm
 from gdbext.cuda.dump_file import DumpFile, opened
+from gdbext.cuda.exceptions import exceptions
 from gdbext.evidence.cuda.dump_stop import stop_in
 from gdbext.render.report import report_document
 from gdbext.render.text import as_text
@@ -63,6 +65,15 @@ def test_a_dump_reads_as_cuda_gdb_reads_it(sm, options, path):
         assert squeezed(report.instruction.text) in squeezed(theirs)
         assert squeezed(f"block {fault.block}, thread {fault.thread}") in squeezed(theirs)
     assert report.cuda.gpu == f"sm_{sm}"
+
+
+def test_every_exception_has_the_name_that_cuda_gdb_gives_it(tmp_path):
+    known = exceptions()
+    paths = [Dump(cubin(80), exception=exception.code).write(tmp_path / str(exception.code)) for exception in known]
+    with ThreadPoolExecutor(2) as pool:
+        outputs = pool.map(lambda path: cuda_gdb(path, load=False).output, paths)
+    theirs = [re.findall(r"CUDA Exception: (.*)", output) for output in outputs]
+    assert theirs == [[exception.name] for exception in known]
 
 
 def test_a_gzipped_dump_gives_the_same_report(path):
