@@ -68,8 +68,8 @@ def test_a_dump_reads_as_cuda_gdb_reads_it(sm, options, path):
 
 
 def test_exceptions_have_the_names_that_cuda_gdb_gives_them(tmp_path):
-    # cuda-gdb 12.9 has no name for 11, 15 and those after 19, and words an assertion differently.
-    known = [exception for exception in exceptions() if exception.code <= 19 and exception.code not in (11, 12, 15)]
+    # cuda-gdb 12.9 has no name for 1, 11, 15 and those after 19, and words an assertion differently.
+    known = [exception for exception in exceptions() if exception.code <= 19 and exception.code not in (1, 11, 12, 15)]
     paths = [Dump(cubin(80), exception=exception.code).write(tmp_path / str(exception.code)) for exception in known]
     with ThreadPoolExecutor(2) as pool:
         outputs = pool.map(lambda path: cuda_gdb(path, load=False).output, paths)
