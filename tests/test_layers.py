@@ -10,7 +10,21 @@ from tests.support.paths import PACKAGE
 
 INSIDE_GDB = ("load", "ingdb")
 # A place may import those after it.
-ENGINE = ("__main__", "cli", "api", "render", "diagnose", "scan", "evidence", "cpu", "cuda", "isa", "elf", "tables", "errors")
+ENGINE = (
+    "__main__",
+    "cli",
+    "api",
+    "render",
+    "diagnose",
+    "scan",
+    "evidence",
+    "cpu",
+    "cuda",
+    "isa",
+    "elf",
+    "tables",
+    "errors",
+)
 PACKAGE_ROOT = "__init__"
 ORDER = (*ENGINE, PACKAGE_ROOT)
 

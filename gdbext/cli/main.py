@@ -1,5 +1,6 @@
 """The `gdbext` program: finds the command, runs it, and turns errors into one line and an exit code."""
 
+import gc
 import os
 import signal
 import sys
@@ -23,10 +24,13 @@ COMMANDS = {
     "uninstall": "undo install",
     "doctor": "check that gdbext works in your gdb",
 }
+_OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     _replace_closed_streams()
+    # Most of a short run is imports, whose objects are no garbage.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         return _dispatch(list(sys.argv[1:] if argv is None else argv), StreamConsole())
     except HelpShown:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -56,12 +56,14 @@ class Feature:
     """A feature that no real CPU has without this one. It settles a level where this one is unknown."""
 
 
+@lru_cache(64)
 def catalogue(arch: str) -> Mapping[str, Feature]:
     """Every feature of `arch` by name; empty for an architecture that has no catalogue."""
     family = family_of(arch)
     return _load(family) if family else {}
 
 
+@lru_cache(4096)
 def feature(arch: str, name: str) -> Feature:
     """The catalogue's row, or one that says no more than the name."""
     return catalogue(arch).get(name) or Feature(name, title=name, about="", family=name)

@@ -4,7 +4,7 @@ import codecs
 import os
 import stat
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from gdbext.cpu.arm.aarch32 import in_aarch32
 from gdbext.cpu.cpuinfo import cpu_from_text
@@ -70,13 +70,16 @@ def _host_from_py_cpuinfo() -> Cpu | None:
     return next(filter(None, (family.backend.from_py_cpuinfo(info) for family in FAMILIES)), None)
 
 
+@lru_cache(256)
+def _named(name: str) -> Cpu | None:
+    return next(filter(None, (family.backend.find_named(name) for family in FAMILIES)), None)
+
+
 def _find(spec: str) -> Cpu:
     if spec.lower() in ("host", "native"):
         return host_cpu()
-    if "/" not in spec:
-        for family in FAMILIES:
-            if cpu := family.backend.find_named(spec):
-                return cpu
+    if "/" not in spec and (cpu := _named(spec)):
+        return cpu
     path = os.path.expanduser(spec)
     if "/" in spec or os.path.lexists(path):
         return _from_file(path)

@@ -88,8 +88,10 @@ class Case:
     def titles(self, names: Iterable[str]) -> list[str]:
         """Usual names. A family stands for its members ("AVX-512") unless the CPU has some of it."""
         cpu, rows = self.crash.cpu, catalogue(self.arch).values()
-        partly = {row.family for row in rows if cpu and cpu.has(row.name)}
-        return list(dict.fromkeys(f.title if f.family in partly else f.family for f in self.features(names)))
+        features = self.features(names)
+        families = {f.family for f in features}
+        partly = {row.family for row in rows if row.family in families and cpu and cpu.has(row.name)}
+        return list(dict.fromkeys(f.title if f.family in partly else f.family for f in features))
 
 
 def support_for(instruction: Instruction | None, cpu: Cpu | None) -> Support:

@@ -18,8 +18,8 @@ from gdbext.scan.cpu_checks import checks_cpu
 
 __all__ = ["Built", "Spread", "measure_spread", "spread_of"]
 
-_SAMPLE = 1000
-_BYTES_PER_FUNCTION = 2048
+_SAMPLE = 500
+_BYTES_PER_FUNCTION = 1536
 _SLICES = 20
 _FEWEST_FUNCTIONS = 60
 """Below this, shares mean little."""

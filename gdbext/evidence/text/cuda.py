@@ -3,7 +3,7 @@
 import re
 
 from gdbext.cuda.errors import error_for
-from gdbext.cuda.exceptions import exception_in
+from gdbext.cuda.exceptions import DeviceException, exception_for, exceptions
 from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.cuda.mentions import mentions_in
 from gdbext.evidence.crash import Location
@@ -22,6 +22,8 @@ _SANITIZER = re.compile(
 _SANITIZER_THREAD = re.compile(rf"by\s+thread\s+{_INDEX}\s+in\s+block\s+{_INDEX}")
 _SANITIZER_ADDRESS = re.compile(rf"(?:Address|Access\s+(?:at|to))\s+0x({HEX})\s+is\s+(misaligned)?")
 _DEVICE_CUE = re.compile(r"CUDA\s+Exception:|CUDA_EXCEPTION_\d+|NVRM:\s+Xid")
+_XID = re.compile(r"warp exception on \([^)]{0,40}\): ([a-z ]{1,40})")
+_XID_WORDS = {"out of range address": 5, "misaligned address": 6, "illegal instruction": 4, "invalid address space": 7}
 _TRIGGERED = re.compile(rf"triggered\s+at\s+PC\s+0x({HEX})(?:\s+([^\s(][^\n]{{0,2000}}?))??\s+\((\S+):(\d{{1,9}})")
 _KERNEL_FRAME = re.compile(r"(?:\sin\s+|\]\s+)([^\s\]][^\n<]{0,400}?(?:<[^<\n]{0,800}>\s?)?)<<<\(")
 _FOCUS = re.compile(rf"block:?\s+{_INDEX},\s+thread:?\s+{_INDEX}")
@@ -98,7 +100,7 @@ def _sanitizer(text: str) -> Found | None:
 def _debugger(text: str) -> Found | None:
     cue = _DEVICE_CUE.search(text)
     nearby = text[cue.start() : cue.start() + 4 * _NEARBY] if cue else ""
-    exception = exception_in(" ".join(nearby.split()))
+    exception = _exception_in(" ".join(nearby.split()))
     if exception is None:
         return None
     where, frame, focus = _TRIGGERED.search(nearby), _KERNEL_FRAME.search(nearby), _FOCUS.search(nearby)
@@ -109,6 +111,15 @@ def _debugger(text: str) -> Found | None:
         location,
         exception.error_code,
     )
+
+
+def _exception_in(text: str) -> DeviceException | None:
+    """By name, since the numbers in `CUDA_EXCEPTION_n` are not quite those of the dumps."""
+    lower = text.lower()
+    found = [(lower.find(exception.name.lower()), exception.code) for exception in exceptions()]
+    for xid in _XID.finditer(lower):
+        found += [(xid.start(), code) for words, code in _XID_WORDS.items() if xid[1].startswith(words)]
+    return exception_for(min((place for place in found if place[0] >= 0), default=(0, 0))[1])
 
 
 def _assertion(text: str) -> Found | None:
