@@ -57,7 +57,7 @@ def explain_text(text: str, *, cpu: str | Cpu | None = None, gpu: str | None = N
 
 def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = None) -> Decoded:
     """What the first instruction in `data` needs. A string is read as hex."""
-    code = parse_hex(data) if isinstance(data, str) else bytes(data)
+    code = parse_hex(data, arch) if isinstance(data, str) else bytes(data)
     if not code:
         raise InputError("there are no bytes to decode", "Give at least one.")
     return judge(architecture(arch).decode(code), arch, resolve_cpu(cpu, arch) if isinstance(cpu, str) else cpu)

@@ -1,12 +1,14 @@
 """Say what instructions need.
 
 Each HEX is one instruction, in memory order: 62f17f287f8718000000, "c5 f9 ef c0", "0xc5, 0xf9, 0xef, 0xc0".
-Bare pairs of digits belong together, so the quotes may be left out. `-` reads one instruction a line."""
+Bare pairs of digits belong together, so the quotes may be left out. `-` reads one instruction a line.
+For Arm and RISC-V, 0xb8e00022 is a word as objdump prints it, and for Thumb "fb93 f0f0" two halves."""
 
 import argparse
 import re
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.failure import EXIT_ERROR, one_line
@@ -16,11 +18,13 @@ from gdbext.diagnose.explain import judge
 from gdbext.errors import InputError
 from gdbext.evidence.hexbytes import parse_hex
 from gdbext.isa import ARCHITECTURES, architecture
+from gdbext.isa.instruction import Architecture, Instruction, Syntax
 from gdbext.render.json import error_json
 from gdbext.render.report import decoded_document
 
 __all__ = ["add_arguments", "run"]
 
+_OTHER_NAMES = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64", "i686": "i386"}
 _ONE_BYTE = re.compile(r"<?(0x)?[0-9a-f]{1,2}>?,?", re.IGNORECASE)
 
 
@@ -33,13 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
+    args.arch = _OTHER_NAMES.get(args.arch, args.arch)
     isa = architecture(args.arch)
     cpu = chosen_cpu(args, args.arch)
     output = Output(args, console, one_line_each=True)
     status = 0
     for text in _instructions(args.instructions):
         try:
-            decoded = judge(isa.decode(parse_hex(text), None, args.syntax), args.arch, cpu)
+            decoded = judge(_decoded(isa, text, args.syntax), args.arch, cpu)
         except InputError as error:
             status = EXIT_ERROR
             if output.json:
@@ -51,6 +56,18 @@ def run(args: argparse.Namespace, console: Console) -> int:
         else:
             output.emit(decoded, decoded_document(decoded))
     return status
+
+
+def _decoded(isa: Architecture, text: str, syntax: Syntax) -> Instruction:
+    """Eight bare digits are bytes in memory order, but may have been copied from a listing of words."""
+    data = parse_hex(text, isa.name)
+    found = isa.decode(data, None, syntax)
+    if found.needs or not re.fullmatch("[0-9a-fA-F]{8}", text) or (word := parse_hex(f"0x{text}", isa.name)) == data:
+        return found
+    other = isa.decode(word, None, syntax)
+    if other.decoded and other.needs and not found.remark:
+        return replace(found, remark=f"if these digits are a word, as objdump prints one, write 0x{text}: {other.text}")
+    return found
 
 
 def _instructions(arguments: list[str]) -> Iterator[str]:

@@ -10,6 +10,7 @@ from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose.report import Verdict
 from gdbext.elf.headers import PT_INTERP
 from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.platforms import platform
 from gdbext.isa.instruction import Instruction
 from gdbext.scan.spread import Built, Spread, spread_of
 from gdbext.scan.usage import VectorUsage, vector_usage
@@ -53,6 +54,11 @@ class Case:
         if spread and spread.built is Built.DISPATCHED and (static or self.language in ("rust", "go")):
             return replace(spread, built=Built.UNCLEAR)
         return spread
+
+    @property
+    def in_thumb_state(self) -> bool | None:
+        name = platform(self.arch).instruction_set(self.crash.registers)
+        return None if name is None else name == "thumb"
 
     @property
     def language(self) -> str | None:

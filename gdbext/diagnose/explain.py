@@ -39,6 +39,7 @@ _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     no_code.file_needed,
     no_code.unreadable_memory,
     surroundings.handled_probe,
+    bad_code.wrong_state,
     bad_code.outside_code,
     bad_code.inside_instruction,
     bad_code.invalid_bytes,
@@ -54,6 +55,7 @@ _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     extensions.disabled_by_os,
     control_flow.pointer_authentication,
     extensions.needs_extension,
+    extensions.unflagged_need,
     control_flow.branch_target,
 )
 

@@ -8,11 +8,21 @@ __all__ = ["parse_hex"]
 
 _SEPARATORS = re.compile(r"[\s,:;<>\[\]\"'-]+|(?=\\x)")
 _GROUP = re.compile(r"(?:0x|\\x)([0-9a-f])|(?:0x|\\x)?((?:[0-9a-f]{2})+)", re.IGNORECASE)
+_WORD, _HALF = "0x[0-9a-f]{8}", "(0x)?[0-9a-f]{4}"
+_NUMBERS = {
+    "aarch64": _WORD,
+    "arm": _WORD,
+    "riscv64": f"{_WORD}|0x[0-9a-f]{{4}}",
+    "thumb": rf"{_HALF}\s+{_HALF}|0x[0-9a-f]{{4}}",
+}
 _SHOWN = 40
 
 
-def parse_hex(text: str) -> bytes:
+def parse_hex(text: str, arch: str = "x86_64") -> bytes:
     """Where a kernel's `Code:` line marks a byte with <>, the bytes from that one on."""
+    # Disassemblers print these architectures' instructions as numbers, whose bytes are in the other order.
+    if arch in _NUMBERS and re.fullmatch(_NUMBERS[arch], text.strip(), re.IGNORECASE):
+        return b"".join(bytes.fromhex(unit.lower().removeprefix("0x"))[::-1] for unit in text.split())
     wanted = text[max(0, text.find("<")) :].removeprefix("Code:")
     groups = [_GROUP.fullmatch(word) for word in _SEPARATORS.split(wanted) if word]
     if not groups or not all(groups):

@@ -111,7 +111,8 @@ def _candidates(target: Target, module: Module, address: int, main: bool, search
     paths += [(os.path.join(folder, name), True) for folder in search.folders]
     if search.sysroot:
         paths += [(_under(search.sysroot, module.path), True), (os.path.join(search.sysroot, name), True)]
-    paths.append((module.path, not search.sysroot))
+    # qemu's -L falls back on the host's own files, and only its targets list no mappings.
+    paths.append((module.path, not search.sysroot or not target.mappings))
     if target.origin is Origin.CORE:
         folder = os.path.dirname(target.name)
         paths += [(os.path.join(folder, module.path), not search.sysroot), (os.path.join(folder, name), False)]

@@ -47,6 +47,9 @@ def _heading(usage: VectorUsage) -> Heading:
     if usage.on_gpu:
         return Heading(["Registers in ", *name, f": {counted(usage.instructions, 'instruction')}"])
     widest = f"{usage.widest_bits} bits at the widest" if usage.widest_bits else "no vector data"
+    # RISC-V's v registers have no fixed width either, and so count for no bits.
+    if any(re.fullmatch(r"z\d+|za" if usage.widest_bits else r"[zv]\d+|za", name) for name in usage.registers):
+        widest = "as wide as the CPU's vectors"
     return Heading(["Vector registers in ", *name, f": {counted(usage.instructions, 'instruction')}, {widest}"])
 
 

@@ -1,8 +1,11 @@
+from importlib.util import find_spec
+
 import pytest
 
 from gdbext import api
 from tests.support import cli
 
+EXACT = find_spec("iced_x86") is not None  # it has no wheel for Linux on Arm
 VMOVDQU8 = "62f17f287f8018000000"
 
 
@@ -19,14 +22,14 @@ VMOVDQU8 = "62f17f287f8018000000"
 )
 def test_bytes_are_read_as_tools_print_them(arguments):
     answer = cli.gdbext("decode", "--json", *arguments).check().json
-    assert (answer["bytes"], answer["needs"], answer["exact"]) == (VMOVDQU8, ["avx512bw", "avx512vl"], True)
+    assert (answer["bytes"], answer["needs"], answer["exact"]) == (VMOVDQU8, ["avx512bw", "avx512vl"], EXACT)
     assert "missing" not in answer
 
 
 def test_a_cpu_marks_what_is_missing():
     assert cli.gdbext("decode", "--cpu", "sandybridge", "c5edfed9", "90").stdout.splitlines() == [
-        "c5edfed9  vpaddd %ymm1,%ymm2,%ymm3  needs avx2 (missing)",
-        "90  nop  needs no extension",
+        "c5edfed9  vpaddd %ymm1,%ymm2,%ymm3  needs avx2 (missing)" + ("" if EXACT else " (inferred)"),
+        "90  nop  needs " + ("no extension" if EXACT else "none that is known (inferred)"),
     ]
 
 
@@ -45,3 +48,15 @@ def test_the_api_gives_what_the_command_prints():
     decoded = api.decode(bytes.fromhex(VMOVDQU8), "x86_64", cpu="zen3")
     assert decoded.missing == ("avx512bw", "avx512vl")
     assert api.to_dict(decoded) == cli.gdbext("decode", "--json", "--cpu", "zen3", VMOVDQU8).json
+
+
+@pytest.mark.parametrize(
+    ("arch", "listed", "needs"),
+    [("aarch64", "0xb8e00022", "atomics"), ("thumb", "fb93 f0f0", "idivt"), ("riscv64", "0x60251513", "zbb")],
+)
+def test_words_are_read_as_objdump_prints_them(arch, listed, needs):
+    assert needs in cli.gdbext("decode", "--json", "--arch", arch, listed).json["needs"]
+
+
+def test_bare_digits_that_may_be_a_word_get_a_hint():
+    assert "write 0x60251513: cpop" in cli.gdbext("decode", "--arch", "riscv64", "60251513").stdout

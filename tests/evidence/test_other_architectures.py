@@ -120,3 +120,16 @@ def test_values_below_a_handler_come_from_the_signal_frame(build):
     program = program_for(build, "aarch64", f"movi v5.16b, #7; {SVE}")
     (usage,) = live(program, "cortex-a72", "continue", "vector-usage --json --values", way="handler")
     assert usage["values"]["v5"] == "0x" + "07" * 16
+
+
+def test_what_no_flag_shows_is_not_called_a_contradiction(build, tmp_path):
+    program = program_for(build, "arm", ".fpu neon-fp16; vcvtb.f32.f16 s0, s0", "-march=armv7-a")
+    assert snippet.explained(crash.under_qemu(program, tmp_path, cpu="cortex-a8"))["verdict"] == "needs-extension"
+
+
+def test_thumb_code_entered_in_arm_state_is_named(build, tmp_path):
+    text = 'void f(void) { __asm__("sdiv r1, r0, r1"); } int main(void) { ((void (*volatile)(void))((long)f & ~1))(); }'
+    program = build.program(
+        build.source(text), "arm", flags=["-mthumb", "-mcpu=cortex-a15", "-falign-functions=4", "-fno-inline"]
+    )
+    assert "entered in Arm state" in snippet.explained(crash.under_qemu(program, tmp_path, cpu="cortex-a15"))["summary"]

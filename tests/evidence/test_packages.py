@@ -36,8 +36,8 @@ def owner(folder, name):
 
 
 def test_an_extension_module_belongs_to_its_distribution():
-    library = next(file for file in metadata.files("iced-x86") if file.suffix == ".so")
-    assert str(owner_of(str(library.locate()))) == f"iced-x86 {metadata.version('iced-x86')}"
+    library = next(file for file in metadata.files("zstandard") if file.suffix == ".so")
+    assert str(owner_of(str(library.locate()))) == f"zstandard {metadata.version('zstandard')}"
 
 
 def test_a_wheel_owns_what_it_bundles_or_puts_in_the_prefix_and_nothing_beside_that(tmp_path):

@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import pytest
 
 from tests.support import crash, snippet
@@ -30,7 +32,8 @@ def test_every_kind_of_register_is_counted_implicit_ones_too(usage):
         "zmm17": (0, 1),
         "k2": (2, 0),
         "k3": (0, 1),
-        "tmm4": (0, 1),
+        # capstone, which serves where iced-x86 has no wheel, knows no tile registers.
+        **({"tmm4": (0, 1)} if find_spec("iced_x86") else {}),
     }
     assert usage["widest_bits"] == 512
 

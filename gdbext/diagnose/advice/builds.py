@@ -57,6 +57,7 @@ def rebuild(case: Case, names: frozenset[str]) -> str:
     ladder = levels(case.arch)
     option = target["option"].format(march=march, number=ladder.index(march) + 1 if march in ladder else 1)
     if culprits:
+        culprits += ["-mthumb"] * bool("-marm" in option and case.in_thumb_state)
         return f"{start}, or rebuild it with `{option}` in place of {_flags(culprits, 'and')}."
     guesses = [
         target["usual"],

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from gdbext.diagnose.case import Case, Finding, listed
 from gdbext.diagnose.report import Verdict
+from gdbext.elf.symbols import is_thumb
 from gdbext.isa.instruction import Flow, Instruction, Kind
 
-__all__ = ["inside_instruction", "invalid_bytes", "outside_code", "unbacked_guess", "zeros"]
+__all__ = ["inside_instruction", "invalid_bytes", "outside_code", "unbacked_guess", "wrong_state", "zeros"]
 
 _WILD_JUMP = (
     "Look for the bad jump: a corrupt function pointer, vtable or return address. "
@@ -30,6 +31,22 @@ def outside_code(case: Case) -> Finding | None:
     clause = "this address is in data" if case.crash.asked else "the program jumped into data"
     steps = [] if case.crash.asked else [_WILD_JUMP]
     return Finding(Verdict.INVALID_CODE, case.headline(f"{clause}: section {name} of {case.subject}"), steps)
+
+
+def wrong_state(case: Case) -> Finding | None:
+    """On 32-bit Arm the lowest bit of a function's address chooses between Arm and Thumb."""
+    image, address, running = case.crash.image, case.location.file_address, case.in_thumb_state
+    written = is_thumb(image.elf, address) if image and image.elf and address is not None else None
+    if running is None or written is None or written == running or case.location.function_offset != 0:
+        return None
+    code, state = ("Thumb", "Arm") if written else ("Arm", "Thumb")
+    return Finding(
+        Verdict.INVALID_CODE,
+        case.headline(f"a function of {code} code in {case.subject} was entered in {state} state"),
+        [
+            "Look at how its address was made: the lowest bit must be kept. In assembly, mark it with `.type NAME, %function`."
+        ],
+    )
 
 
 def inside_instruction(case: Case) -> Finding | None:

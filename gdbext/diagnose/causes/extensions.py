@@ -9,7 +9,15 @@ from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
 from gdbext.isa.instruction import Kind
 
-__all__ = ["disabled_by_os", "missing_extension", "needs_extension", "no_shadow_stack", "privileged", "should_run"]
+__all__ = [
+    "disabled_by_os",
+    "missing_extension",
+    "needs_extension",
+    "no_shadow_stack",
+    "privileged",
+    "should_run",
+    "unflagged_need",
+]
 
 
 def privileged(case: Case) -> Finding | None:
@@ -81,6 +89,18 @@ def needs_extension(case: Case) -> Finding | None:
     )
 
 
+def unflagged_need(case: Case) -> Finding | None:
+    """Some of 32-bit Arm's instructions need more than any of Linux's flags shows."""
+    instruction = case.instruction
+    if instruction is None or instruction.exact or not instruction.remark or case.arch != "arm":
+        return None
+    return Finding(
+        Verdict.NEEDS_EXTENSION,
+        case.headline(f"{case.subject} uses {case.mnemonic}, and no flag of the CPU's shows whether it has that"),
+        ["Rebuild it with `-mcpu=` set to the CPU that it is to run on, and without `-march` and `-mfpu`."],
+    )
+
+
 def should_run(case: Case) -> Finding:
     """Nothing speaks against the instruction. After a SIGILL, that is a contradiction."""
     instruction, crash = case.instruction, case.crash
@@ -100,6 +120,14 @@ def should_run(case: Case) -> Finding:
             ["To judge the CPU that crashed, leave out --cpu (and in gdb, `set gdbext cpu auto`)."],
         )
     steps = []
+    around = crash.function.instructions if crash.function else (instruction,)
+    if any(name.startswith("sme") for other in around for name in other.needs):
+        steps.append(
+            "Check the SME mode here: its instructions fault unless `smstart` has turned streaming mode or ZA on, "
+            "and most NEON instructions fault until `smstop` has turned streaming mode off."
+        )
+    if any(f.state == "amx" for f in case.features(instruction.needs)):
+        steps.append("Check that this thread has run `ldtilecfg`, and that the tiles' shapes fit the instruction.")
     if crash.delivery is Delivery.UNRECORDED:
         steps.append("No siginfo was kept, so the signal may have been sent with kill: check for that first.")
     if crash.code_source == "unverified-file":

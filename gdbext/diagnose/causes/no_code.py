@@ -45,12 +45,12 @@ def file_needed(case: Case) -> Finding | None:
     return Finding(
         Verdict.UNDETERMINED,
         case.headline(f"the core does not hold the instruction, and {case.subject} {_PROBLEMS[problem.kind]}"),
-        _ways_to_supply(image),
+        _ways_to_supply(image, case.crash.emulator),
         details,
     )
 
 
-def _ways_to_supply(image: Image) -> Iterator[str]:
+def _ways_to_supply(image: Image, emulator: str | None) -> Iterator[str]:
     name = os.path.basename(image.module.path)
     check = " (`readelf -n FILE` shows a file's build-id)" if image.build_id else ""
     how = (
@@ -62,7 +62,8 @@ def _ways_to_supply(image: Image) -> Iterator[str]:
     yield f"Get the {name} that crashed, from that machine, image or package version{check}. Then {how}."
     if image.build_id and image.build_id.isalnum():
         yield f"If it came from a distribution: `debuginfod-find executable {image.build_id}`."
-    yield _KEEP_CODE
+    if emulator is None:
+        yield _KEEP_CODE
 
 
 def unreadable_memory(case: Case) -> Finding | None:

@@ -23,7 +23,7 @@ _INSTRUCTION = (
 )
 # Bytes, or on Arm and RISC-V whole words. `fadd` and `dec` are mnemonics, but no run of pairs is.
 _RAW = r"(?P<raw>(?:(?:[0-9a-f]{2}|(?:0x)?[0-9a-f]{8}|(?=[a-f]{0,3}\d)[0-9a-f]{4})\s+){0,15})"
-_SYMBOL = r"(?:<(?P<function>[^\n]{0,2000}?)(?:\+(?P<offset>\d{1,9}))?>)"
+_SYMBOL = r"(?:<(?P<function>(?:(?! 0x)[^\n]){0,2000}?)(?:\+(?P<offset>\d{1,9}))?>)"
 _LINE = re.compile(
     rf"(?P<arrow>(?:=>|->|\u25ba|(?<![\w>])[Bb]?[+-]?>)\s{{0,8}})?(?<!\w)(?<!at\s)(?<!by\s)0x(?P<address>{HEX})(?:\s+{_SYMBOL}(?::\s|\s{{2}}|(?<=\d>)\s)|:\s|(?(arrow)\s{{2}}|(?!)))"
     rf"\s*{_RAW}{_INSTRUCTION}"
@@ -34,7 +34,7 @@ _OBJDUMP_LINE = re.compile(
     rf"|(?<!\w)(?P<start>[0-9a-f]{{8,16}})\s+<(?P<function>[^\n]{{1,2000}}?)>:"
 )
 _MEMORY_ROW = re.compile(
-    rf"(?<!\w)0x({HEX})(?:\s+<[^\n]{{0,2000}}?>)?:((?:\s+0x(?:[0-9a-f]{{2}}){{1,8}}(?![0-9a-f]|\s*[<:])){{1,32}})"
+    rf"(?<!\w)0x({HEX})(?:\s+<(?:(?! 0x)[^\n]){{0,2000}}?>)?:((?:\s+0x(?:[0-9a-f]{{2}}){{1,8}}(?![0-9a-f]|\s*[<:])){{1,32}})"
 )
 _EXAMINES_PC = re.compile(r"x\s*/\d*[bhwgx]{1,2}\s+\$(?:pc|rip|eip)\s*$")
 _EXAMINES_INSTRUCTION = re.compile(r"x\s*/\d*i\s+\$(?:pc|rip|eip)\s*$")
