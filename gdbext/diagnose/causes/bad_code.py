@@ -43,9 +43,7 @@ def wrong_state(case: Case) -> Finding | None:
     return Finding(
         Verdict.INVALID_CODE,
         case.headline(f"a function of {code} code in {case.subject} was entered in {state} state"),
-        [
-            "Look at how its address was made: the lowest bit must be kept. In assembly, mark it with `.type NAME, %function`."
-        ],
+        ["Keep the lowest bit of its address. In assembly, mark it with `.type NAME, %function`."],
     )
 
 

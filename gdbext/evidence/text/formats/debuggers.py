@@ -13,6 +13,7 @@ _FRAME_CHARACTERS = 4000
 _GDB_START = re.compile(
     r"(?P<handler><signal\s+handler\s+called>\s+#\d+\s+)|(?<!frame\s)#0\s+"
     r"|Illegal\s+instruction\.\s+(?:\[Switching\s[^\]]{0,100}\]\s+)?(?!#)"
+    r"|(?<!\d\s)(?<!\d\s\s)(?<!\w)(?=0x[0-9a-f]{8,16}\s+in\s)"
 )
 _GDB_ADDRESS = re.compile(rf"0x({HEX})\s+in\s+")
 _FRAME_END = re.compile(r"\s#\d+\s|\(gdb\)|\n\s*\n|\n\d+\t|\sProgram\s")

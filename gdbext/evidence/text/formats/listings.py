@@ -34,7 +34,8 @@ _OBJDUMP_LINE = re.compile(
     rf"|(?<!\w)(?P<start>[0-9a-f]{{8,16}})\s+<(?P<function>[^\n]{{1,2000}}?)>:"
 )
 _MEMORY_ROW = re.compile(
-    rf"(?<!\w)0x({HEX})(?:\s+<(?:(?! 0x)[^\n]){{0,2000}}?>)?:((?:\s+0x(?:[0-9a-f]{{2}}){{1,8}}(?![0-9a-f]|\s*[<:])){{1,32}})"
+    rf"(?<!\w)0x({HEX})(?:\s+<(?:(?! 0x)[^\n]){{0,2000}}?>)?:"
+    rf"((?:\s+0x(?:[0-9a-f]{{2}}){{1,8}}(?![0-9a-f]|\s*[<:])){{1,32}})"
 )
 _EXAMINES_PC = re.compile(r"x\s*/\d*[bhwgx]{1,2}\s+\$(?:pc|rip|eip)\s*$")
 _EXAMINES_INSTRUCTION = re.compile(r"x\s*/\d*i\s+\$(?:pc|rip|eip)\s*$")
