@@ -4,7 +4,7 @@ python -m benchmarks.explain [--rounds N]
 """
 
 import argparse
-import os
+import re
 import shutil
 import subprocess
 import sys
@@ -27,12 +27,15 @@ PASTE = "Program received signal SIGILL, Illegal instruction.\n=> 0x401000 <f+4>
 
 
 def run(*command):
-    """Returns the peak of its memory, in MB."""
-    child = subprocess.Popen([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    assert child.returncode == 0, command
-    return usage.ru_maxrss / 1024
+    subprocess.run([str(word) for word in command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+
+
+def peak_memory(path):
+    """By VmHWM, because `ru_maxrss` starts from that of the parent."""
+    script = "import sys; from gdbext import api; api.explain(sys.argv[1]); print(open('/proc/self/status').read())"
+    return int(
+        re.search(r"VmHWM:\s*(\d+)", subprocess.check_output([sys.executable, "-c", script, path], text=True))[1]
+    )
 
 
 def backtrace(core):
@@ -74,14 +77,12 @@ def core_size(build, folder, rounds):
     seconds = medians(
         {size: lambda c=core: run(GDBEXT, "explain", c) for size, core in ((1, small), (2048, large))}, rounds
     )
-    base = run(GDBEXT, "explain", small)
+    base = peak_memory(small)
     return all(
         [
             meets_goal("Time on a core of 2 GB over one of 1 MB", seconds[2048] / seconds[1], at_most=1.3),
-            meets_goal("Memory, likewise", run(GDBEXT, "explain", large) / base, at_most=1.3),
-            meets_goal(
-                "Memory, with the large one compressed", run(GDBEXT, "explain", folder / "core.zst") / base, at_most=1.5
-            ),
+            meets_goal("Memory, likewise", peak_memory(large) / base, at_most=1.3),
+            meets_goal("Memory, with the large one compressed", peak_memory(folder / "core.zst") / base, at_most=1.5),
         ]
     )
 

@@ -6,7 +6,6 @@ import stat
 from dataclasses import replace
 from functools import cache, lru_cache
 
-from gdbext.cpu.arm.aarch32 import in_aarch32
 from gdbext.cpu.cpuinfo import cpu_from_text
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import FAMILIES, family_of
@@ -28,8 +27,10 @@ def resolve_cpu(spec: str, arch: str | None = None) -> Cpu:
     cpu = replace(_find(spec), source="option")
     if arch is None or arch == cpu.arch:
         return cpu
-    if cpu.arch == "aarch64" and family_of(arch) is family_of("arm") and (narrow := in_aarch32(cpu)):
-        cpu = narrow
+    if cpu.arch == "aarch64" and family_of(arch) is family_of("arm"):
+        from gdbext.cpu.arm.aarch32 import in_aarch32
+
+        cpu = in_aarch32(cpu) or cpu
     family = family_of(cpu.arch)
     if family is None or arch not in family.architectures[family.architectures.index(cpu.arch) :]:
         raise UsageError(f"--cpu {spec!r} is an {cpu.arch} CPU, which cannot run {arch} code", f"Name an {arch} CPU.")

@@ -28,6 +28,7 @@ __all__ = ["explain", "judge"]
 _CAUSES: tuple[Callable[[Case], Finding | None], ...] = (
     cuda.cuda_error,
     pasted.loader_refusal,
+    pasted.failed_self_check,
     pasted.no_sigill,
     signals.other_signal,
     surroundings.emulator_itself,

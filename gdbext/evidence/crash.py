@@ -58,11 +58,15 @@ class Pasted:
     """No tool reports the SIGILL; somebody speaks of it, or only the instruction was pasted."""
     raised: bool = False
     """The innermost frame is in `raise`."""
+    ruled_out: bool = False
+    """An instruction is listed, but is not the fault's."""
     in_kernel: bool = False
     trap: str | None = None
     """The run time that announced that it would stop."""
     refused_level: str | None = None
     refused_file: str | None = None
+    self_check: str | None = None
+    """The extensions that a library says it needs, and did not find."""
     compile_error: str | None = None
 
 

@@ -28,9 +28,10 @@ __all__ = ["MAX_TEXT_BYTES", "STDIN", "Content", "Input", "Options", "content_of
 STDIN = "-"
 MAX_TEXT_BYTES = 256 << 20
 _MAX_CORE_BYTES = 256 << 30
-_HEAD_BYTES = 512
+_HEAD_BYTES = 4096
 _EM_CUDA = 190
-_SAVED = re.compile(rb'\s*\{\s*"(?:schema|advice|alternatives|address|bounds|error)"\s*:')
+# At the start of a line, or after the host's name that `parallel --tag` puts there; or with its keys sorted.
+_SAVED = re.compile(rb'(?m)^(?:\S+\t)?\{\s*"schema"\s*:\s*\d|\A\s*\{\s*"advice"\s*:\s*\[')
 
 
 class Content(Enum):
@@ -70,7 +71,7 @@ def content_of(head: bytes) -> Content:
     if is_compressed(head):
         return Content.COMPRESSED
     plain = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # as PowerShell saves it, too
-    return Content.SAVED if _SAVED.match(plain) else Content.TEXT
+    return Content.SAVED if _SAVED.search(plain) else Content.TEXT
 
 
 @contextmanager

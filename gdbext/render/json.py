@@ -124,6 +124,7 @@ def _usage(usage: VectorUsage) -> Object:
             for place in usage.would_fault
         ],
         "undecoded_bytes": usage.undecoded_bytes,
+        "on_gpu": usage.on_gpu,
         "values": None if values is None else {name: data and f"0x{data[::-1].hex()}" for name, data in values.items()},
     }
 

@@ -1,6 +1,7 @@
 """Reads back what `--json` printed. Users keep those lines, so every schema that was ever released must open here."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
@@ -17,6 +18,8 @@ from gdbext.render.json import SCHEMA, Object, Result
 from gdbext.scan.usage import Access, Place, VectorUsage
 
 __all__ = ["from_dict", "saved_objects"]
+
+_TAG = re.compile(r"\A[^\s{]+\t")
 
 
 class _SavedCpu(Cpu):
@@ -40,7 +43,7 @@ def saved_objects(text: str, name: str) -> Iterator[Object | InputError]:
                 # A failure counts the lines before it, so a single line is decoded apart from the rest.
                 spread = text[position:end].strip() == "{"
                 end = text.find("\n}", position) + 2 if spread else end
-                yield _checked(decoder.decode(text[position:end]), f"line {line} of {name}")
+                yield _checked(decoder.decode(_TAG.sub("", text[position:end], 1)), f"line {line} of {name}")
             except (ValueError, RecursionError):
                 end = text.find("\n", position) + 1 or len(text)
                 yield InputError(f"line {line} of {name} is not a whole JSON object", "Was it cut short?")
@@ -161,6 +164,7 @@ def _usage(saved: Object) -> VectorUsage:
         saved.get("undecoded_bytes", 0),
         values and {name: value and bytes.fromhex(value[2:])[::-1] for name, value in values.items()},
         tuple(saved.get("warnings", ())),
+        on_gpu=bool(saved.get("on_gpu")),
     )
 
 
@@ -178,6 +182,7 @@ def _cuda(saved: Object) -> CudaFailure:
         _number(part("address")),
         part("registers"),
         _names(part("architectures")),
+        part("thread_at_fault") is not False,
     )
     return CudaFailure(
         part("source") or "",

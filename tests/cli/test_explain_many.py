@@ -128,3 +128,16 @@ def test_progress_shows_on_a_terminal_only(fleet):
     shown = pexpect.run(f"{sys.executable} -m gdbext explain {fleet}", env=process.environment({"TERM": "xterm"}))
     assert b"Reading" in shown
     assert "Reading" not in cli.gdbext("explain", fleet).output
+
+
+def test_saved_lines_may_come_with_sshs_noise_and_parallels_tags(example_core):
+    line = cli.gdbext("explain", "--json", example_core).stdout
+    answers = cli.gdbext("explain", "--json", "-", input=f"Warning: new host\nnode1\t{line}{line}").json_lines
+    assert [answer.get("verdict") for answer in answers] == [None, "missing-extension", "missing-extension"]
+
+
+def test_somebody_elses_json_is_text():
+    assert (
+        cli.gdbext("explain", "--json", "-", input='{"error": "signal: illegal instruction"}').json["verdict"]
+        == "undetermined"
+    )

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from gdbext.cpu.features import catalogue, levels
-from gdbext.cpu.lookup import cpu_names, resolve_cpu
 from gdbext.cpu.model import Cpu
+from gdbext.cpu.registry import Family, family_of
 from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
 from gdbext.diagnose.case import Case, listed
 from gdbext.scan.spread import Built
@@ -148,11 +149,16 @@ def _culprits(case: Case, names: frozenset[str]) -> list[str]:
 def _target_of(case: Case, flag: str) -> Cpu | None:
     match = _TARGET_FLAG.fullmatch(flag)
     name = match and (f"x86-64-{match[1]}".removesuffix("-v1") if flag.startswith("GOAMD64") else match[1])
-    # The flag is untrusted, and `resolve_cpu` would take any other word for a file.
-    if not name or name not in cpu_names() or name in ("native", "host"):
-        return None
+    family = family_of(case.arch)
     # A 32-bit Arm target leaves the floating-point unit, and so NEON, to the compiler's defaults.
-    return None if case.arch in ("arm", "thumb") else resolve_cpu(name)
+    if not name or family is None or case.arch in ("arm", "thumb"):
+        return None
+    return _named_cpu(family, name)
+
+
+@lru_cache(64)
+def _named_cpu(family: Family, name: str) -> Cpu | None:
+    return family.backend.find_named(name)
 
 
 def _as_option(case: Case, flag: str | None) -> str | None:

@@ -10,6 +10,8 @@ from gdbext.diagnose.report import Verdict
 
 __all__ = ["cuda_error"]
 
+_CATCH = "Run it in gdb after `catch-cuda-error`, which stops at the first failing call, with its code."
+_BLOCK = "Set `CUDA_LAUNCH_BLOCKING=1` for that, in case an earlier kernel is at fault."
 _ABOUT_THE_BUILD = ("no-image", "ptx")
 _NULL_PAGES = 1 << 16
 _MISALIGNED = 716
@@ -21,9 +23,7 @@ def cuda_error(case: Case) -> Finding | None:
         return None
     if failure.error is None and failure.fault is None:
         summary = f"CUDA error: {failure.call or 'a CUDA call'} failed, but its error code was not recorded."
-        return Finding(
-            Verdict.CUDA_ERROR, summary, ["Run it in gdb after `catch-cuda-error`, which stops there with the code."]
-        )
+        return Finding(Verdict.CUDA_ERROR, summary, [_CATCH, _BLOCK])
     if failure.error is None and not (failure.fault and failure.fault.exception):
         return Finding(Verdict.NO_FAULT, "No CUDA error: the GPU recorded no exception.")
     details: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """What pasted text shows where it has no instruction."""
 
 import os
+import signal
 from collections.abc import Iterator
 
 from gdbext.cpu.features import feature
@@ -9,7 +10,7 @@ from gdbext.diagnose.case import Case, Finding, listed
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
 
-__all__ = ["announced_trap", "loader_refusal", "no_instruction", "no_sigill"]
+__all__ = ["announced_trap", "failed_self_check", "loader_refusal", "no_instruction", "no_sigill"]
 
 _SUSPECTS_SHOWN = 4
 _RUN = "On the machine that crashes, run `gdbext run -- COMMAND`. That settles it."
@@ -45,14 +46,24 @@ def loader_refusal(case: Case) -> Finding | None:
     )
 
 
+def failed_self_check(case: Case) -> Finding | None:
+    wanted = case.crash.pasted.self_check if case.crash.pasted else None
+    if wanted is None or case.instruction:
+        return None
+    return Finding(
+        Verdict.MISSING_EXTENSION,
+        f"A library found that it was built for {wanted}, which this CPU does not have, and stopped.",
+        ["Install a build of it for older CPUs.", "In a virtual machine, try setting the CPU type to host."],
+    )
+
+
 def no_sigill(case: Case) -> Finding | None:
     crash = case.crash
     if crash.pasted is None or crash.delivery is not Delivery.NONE:
         return None
     if crash.signal:
-        return Finding(
-            Verdict.NO_FAULT, f"No SIGILL: this text shows {crash.signal.name}, which no missing extension causes."
-        )
+        what = "a breakpoint or a warning" if crash.signal.number == signal.SIGTRAP else crash.signal.name
+        return Finding(Verdict.NO_FAULT, f"No SIGILL: this text shows {what}, not an illegal instruction.")
     if crash.pasted.compile_error:
         summary = "No SIGILL: this is a compile error. The build failed, and nothing crashed."
         return Finding(Verdict.NO_FAULT, summary, details={"first error": crash.pasted.compile_error})

@@ -11,7 +11,7 @@ from gdbext.evidence.text.clues import HEX
 
 __all__ = ["cuda_in"]
 
-_CUE = re.compile(r"cuda|sanitizer|NVRM|__global__|__shared__|__local__", re.IGNORECASE)
+_CUE = re.compile(r"cuda|cudnn|cublas|sanitizer|NVRM|__global__|__shared__|__local__", re.IGNORECASE)
 _INDEX = r"[(\[](\d{1,10}),\s?(\d{1,10}),\s?(\d{1,10})[)\]]"
 _BAR = r"\s+(?:={5,}\s+)?"
 _SANITIZER = re.compile(
@@ -22,6 +22,7 @@ _SANITIZER = re.compile(
 _SANITIZER_THREAD = re.compile(rf"by\s+thread\s+{_INDEX}\s+in\s+block\s+{_INDEX}")
 _SANITIZER_ADDRESS = re.compile(rf"(?:Address|Access\s+(?:at|to))\s+0x({HEX})\s+is\s+(misaligned)?")
 _DEVICE_CUE = re.compile(r"CUDA\s+Exception:|CUDA_EXCEPTION_\d+|NVRM:\s+Xid")
+_LIBRARY_STATUS = re.compile(r"(?<=[Ee]rror:\s)CU(?:BLAS|DNN|SOLVER|SPARSE|RAND)_STATUS_(?!SUCCESS)\w{1,40}")
 _XID = re.compile(r"warp exception on \([^)]{0,40}\): ([a-z ]{1,40})")
 _XID_WORDS = {"out of range address": 5, "misaligned address": 6, "illegal instruction": 4, "invalid address space": 7}
 _TRIGGERED = re.compile(rf"triggered\s+at\s+PC\s+0x({HEX})(?:\s+([^\s(][^\n]{{0,2000}}?))??\s+\((\S+):(\d{{1,9}})")
@@ -53,7 +54,8 @@ def cuda_in(text: str) -> tuple[CudaFailure, Location | None] | None:
     if built_for and not mentions and fault is None and "not compatible" in " ".join(text.split()):
         code = _NO_IMAGE
     if not mentions and fault is None and code is None:
-        return None
+        status = _LIBRARY_STATUS.search(text)
+        return (CudaFailure("text", message=status[0]), None) if status else None
     first = next((m for m in mentions if m.error.code == code), None) if code else next(iter(mentions), None)
     error = error_for(code) if code else first.error if first else None
     others = dict.fromkeys(f"{m.error.code} ({m.error.name})" for m in mentions if m.error != error)

@@ -1,25 +1,24 @@
 """Which of a paste's clues belong to the fault."""
 
-import re
+import os
 import signal
 from dataclasses import fields, replace
+from itertools import chain
 from typing import NamedTuple
 
 from gdbext.evidence.text.clues import Clue, Listed, Place, Stop
+from gdbext.evidence.text.episodes import RAISERS, about_the_fault
 
 __all__ = ["TextFault", "fault_in"]
 
 _PAGE = 4096
-_RAISERS = re.compile(
-    r"_*(GI_+)?(raise|gsignal|abort|t?g?kill|pthread_kill\w*|kernel_vsyscall|libc_do_syscall)\b|runtime\.raise"
-)
 _ONE_OF_SEVERAL_RUNS = (
     "The instruction and the place come from different parts of the text, at different addresses: "
     "they may be different runs, or different faults."
 )
 _MATCHED_BY_OFFSET = "The listing was matched to the fault by its offset, so it must be of the very build that crashed."
 _MISALIGNED = "The listing starts inside an instruction and never meets the faulting address, so it shows nonsense."
-_IN_RAISE = "The listed instruction is where a handler raised the signal again, not the one that faulted."
+_ANOTHER_FRAME = "The listed instruction is of another frame than the one that faulted: a caller's, or a handler's."
 
 
 class TextFault(NamedTuple):
@@ -32,18 +31,24 @@ class TextFault(NamedTuple):
 
 
 def fault_in(clues: list[Clue]) -> TextFault:
+    clues = about_the_fault(clues)
     listings = [clue for clue in clues if isinstance(clue, Listed)]
     stop = _stop([clue for clue in clues if isinstance(clue, Stop)], listings)
     if stop is None or stop.signal != signal.SIGILL:
         return TextFault(stop)
     places = _own_places(clues)
-    faulting = [place for place in places if not _RAISERS.match(place.function or "")]
-    place = next((p for p in faulting if p.below_handler), None) or next(iter(faulting), None)
+    faulting = [place for place in places if not RAISERS.match(place.function or "")]
+    # Of several tools' faults, the one whose instruction is shown is the one that the writer looked into.
+    shown = {listed.address for listed in listings} - {None}
+    firsts = [p for p in faulting if p is next(other for other in faulting if other.tool == p.tool)]
+    place = next(
+        chain((p for p in faulting if p.below_handler), (p for p in firsts if p.address in shown), faulting), None
+    )
     if place:
         place = _with_details(place, faulting)
     elif stop.address is not None:
         place = Place(stop.at, "signal", stop.address)
-    listed, warning = _instruction(_own(listings, clues), place, faulting)
+    listed, warning = _instruction(listings, place, faulting)
     if (
         listed
         and (place is None or place.function is None)
@@ -56,7 +61,12 @@ def fault_in(clues: list[Clue]) -> TextFault:
         )
     elif listed and place and place.address == listed.address and place.function_offset is None:
         place = replace(place, function_offset=listed.function_offset)
-    return TextFault(stop, place, listed, (warning,) if warning else (), bool(places) and not faulting and not listed)
+    files = {os.path.basename(p.file) for p in faulting if p.file and p.tool == "kernel"}
+    others = sorted(files - {os.path.basename(place.file or "")}) if place and len(files) > 1 else []
+    several = f"The text also shows a SIGILL in {', '.join(others[:4])}. Paste each on its own." if others else None
+    return TextFault(
+        stop, place, listed, tuple(filter(None, (warning, several))), bool(places) and not faulting and not listed
+    )
 
 
 def _stop(stops: list[Stop], listings: list[Listed]) -> Stop | None:
@@ -66,28 +76,17 @@ def _stop(stops: list[Stop], listings: list[Listed]) -> Stop | None:
         detailed = (stop for stop in illegal if stop.code is not None and stop.code > 0)
         return next(detailed, None) or max(illegal, key=lambda stop: (stop.code is not None, stop.address is not None))
     marked = (Stop(listed.at, signal.SIGILL, mentioned=True) for listed in listings if listed.marked)
-    return next((stop for stop in stops if not stop.mentioned), None) or next(iter(stops), None) or next(marked, None)
-
-
-def _after_other_signal(clues: list[Clue]) -> set[int]:
-    """The positions of the clues that follow another signal than SIGILL, and so are about that one."""
-    positions, other = set(), False
-    for clue in clues:
-        if isinstance(clue, Stop) and not clue.mentioned:
-            other = clue.signal not in (signal.SIGILL, signal.SIGABRT)  # a SIGILL's handler may abort
-        elif other:
-            positions.add(clue.at)
-    return positions
+    stated = sorted((stop for stop in stops if not stop.mentioned), key=lambda stop: stop.signal == signal.SIGTRAP)
+    return next(chain(stated, stops, marked), None)
 
 
 def _own_places(clues: list[Clue]) -> list[Place]:
     """Debuggers print the innermost frame of every thread, and at breakpoints; the fault's follows the signal."""
-    foreign = _after_other_signal(clues)
     places: list[Place] = []
     awaited = True
     first_stop = next((c.at for c in clues if isinstance(c, Stop) and c.signal == signal.SIGILL and not c.mentioned), 0)
     later = any(isinstance(clue, Place) and clue.at >= first_stop for clue in clues)
-    for clue in (c for c in clues if c.at not in foreign and (c.at >= first_stop or not later)):
+    for clue in (c for c in clues if c.at >= first_stop or not later):
         if isinstance(clue, Stop):
             awaited = True
         elif isinstance(clue, Place) and (
@@ -96,11 +95,6 @@ def _own_places(clues: list[Clue]) -> list[Place]:
             places.append(clue)
             awaited = False
     return places
-
-
-def _own(listings: list[Listed], clues: list[Clue]) -> list[Listed]:
-    foreign = _after_other_signal(clues)
-    return [listed for listed in listings if listed.at not in foreign or listed.tool == "objdump"]
 
 
 def _with_details(place: Place, others: list[Place]) -> Place:
@@ -114,15 +108,13 @@ def _with_details(place: Place, others: list[Place]) -> Place:
 
 def _instruction(listings: list[Listed], place: Place | None, places: list[Place]) -> tuple[Listed | None, str | None]:
     # A later stop of the same session, somewhere else, is the handler's raising of the signal.
-    places = [
-        p for p in places if place and (p.tool != place.tool or (p.function, p.file) == (place.function, place.file))
-    ]
+    places = [other for other in places if place and _may_be_the_same(place, other)]
     pcs = [p.address for p in (place, *places) if p and p.address is not None]
     for pc in pcs:
         if there := [found for listed in listings if (found := _at(listed, pc))]:
             return _merged([*there, *(listed for listed in listings if listed.marked and listed.address is None)]), None
     marked = [listed for listed in listings if listed.marked]
-    usable = [listed for listed in marked if not _RAISERS.match(listed.function or "")]
+    usable = [listed for listed in marked if not RAISERS.match(listed.function or "")]
     if place and place.below_handler:  # whatever is marked is in the handler
         usable = []
     if place and place.tool in ("gdb", "lldb") and place.function:  # after `up`, a debugger marks the caller's
@@ -140,7 +132,13 @@ def _instruction(listings: list[Listed], place: Place | None, places: list[Place
     addresses = [listed.address for listed in listings if listed.tool == "debugger" and listed.address is not None]
     if pcs and addresses and min(addresses) < pcs[0] < max(addresses) and max(addresses) - min(addresses) < _PAGE:
         return None, _MISALIGNED
-    return None, _IN_RAISE if marked and not usable else None
+    return None, _ANOTHER_FRAME if marked else None
+
+
+def _may_be_the_same(place: Place, other: Place) -> bool:
+    if other.tool == place.tool:
+        return (other.function, other.file) == (place.function, place.file)
+    return place.address is None or other.address is None or (place.address - other.address) % _PAGE == 0
 
 
 def _may_be_in(listed: Listed, function: str) -> bool:

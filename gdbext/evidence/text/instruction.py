@@ -28,6 +28,8 @@ def instruction_of(listed: Listed | None, stated: str | None) -> tuple[Instructi
     )
     arch = written[0] if written else candidates[0]
     decoded = architecture(arch).decode(listed.data, listed.address) if listed.data else None
+    if decoded and arch == "arm" and written is None and decoded.kind is Kind.ORDINARY and not decoded.needs:
+        decoded = architecture("thumb").decode(listed.data, listed.address)  # in Arm state it could not have faulted
     # A word may be of either of 32-bit Arm's two instruction sets, which only the text tells apart.
     if decoded and (written is None or (decoded.decoded and arch != "arm")) and decoded.kind is not Kind.TRUNCATED:
         return replace(decoded, text=listed.text) if written else decoded, arch, None

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gdbext.cpu.cpuinfo import cpu_from_text
 from gdbext.cpu.model import Cpu
+from gdbext.cuda.failure import CudaFailure
 from gdbext.evidence.build import Build
 from gdbext.evidence.crash import Crash, Location, Pasted
 from gdbext.evidence.demangle import readable_name
@@ -13,16 +14,19 @@ from gdbext.evidence.fault import Delivery
 from gdbext.evidence.image import Search
 from gdbext.evidence.target import Origin, Signal
 from gdbext.evidence.text import clean
-from gdbext.evidence.text.clues import Clue, Place, Remark
+from gdbext.evidence.text.clues import Clue, Place, Remark, Stop
 from gdbext.evidence.text.cuda import cuda_in
 from gdbext.evidence.text.fault import TextFault, fault_in
 from gdbext.evidence.text.files import with_named_file
 from gdbext.evidence.text.formats import clues_in
 from gdbext.evidence.text.instruction import instruction_of
+from gdbext.isa.instruction import Kind
 
 __all__ = ["crash_from_text"]
 
 _PATHS = re.compile(r"(?<![\w.+-])[\w.+-]{1,100}\.so(?:\.\d{1,9}){0,4}|site-packages/\w{1,60}/")
+_MODEL = re.compile(r"(?<!BIOS )[Mm]odel name\s*:\s*((?:Intel|AMD|\d+th Gen)[^\n@:]{1,60})")
+_SEVERAL = "The text describes several CPUs, so none was judged. Give the one that crashed to --cpu."
 _MAX_PATHS = 256
 _MAX_FLAGS = 64
 
@@ -31,10 +35,13 @@ def crash_from_text(data: bytes, name: str, cpu: Cpu | None, gpu: str | None, se
     """`cpu` and `gpu` take the place of those in the text."""
     texts = clean.readings(clean.excerpt(clean.decode(data, name)))
     described = max(filter(None, map(cpu_from_text, texts)), key=_how_much_is_known, default=None)
+    several = cpu is None and len({" ".join(name.split()[:4]) for name in _MODEL.findall(texts[0])}) > 1
+    several = several and described is not None and described.arch in ("x86_64", "i386")  # Arm mixes cores in one
+    described = None if several else described
     crash, place = max((_read(text, name, cpu or described) for text in texts), key=lambda read: _richness(read[0]))
     if crash.cuda and gpu:
         crash = replace(crash, cuda=replace(crash.cuda, gpu=gpu))
-    crash = replace(crash, recorded_cpu=described if cpu else None)
+    crash = replace(crash, recorded_cpu=described if cpu else None, warnings=(*crash.warnings, *[_SEVERAL] * several))
     return with_named_file(crash, place, search) if place else crash
 
 
@@ -48,6 +55,8 @@ def _richness(crash: Crash) -> tuple[bool, ...]:
     pasted = crash.pasted or Pasted()
     stated = crash.cuda or (crash.signal and not pasted.mentioned_only) or pasted.refused_level or pasted.refused_file
     understood = crash.instruction and (crash.instruction.decoded or crash.instruction.needs)
+    # Joining the wrong lines can hide the very context that rules an instruction out, and must not win by that.
+    understood = understood or pasted.ruled_out or (crash.signal and crash.signal.number != signal.SIGILL)
     return tuple(map(bool, (stated, understood, location.function, location.file, pasted.refused_level)))
 
 
@@ -59,16 +68,20 @@ def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, Place | None]:
     pasted = Pasted(
         mentioned_only=bool(fault.stop and fault.stop.mentioned),
         raised=fault.raised,
+        ruled_out=fault.listed is None and bool(fault.warnings),
         in_kernel="in-kernel" in remarks,
         trap=remarks.get("trap"),
         refused_level=remarks.get("level-refused"),
         refused_file=remarks.get("file-refused"),
+        self_check=remarks.get("self-check"),
         compile_error=remarks.get("compile-error"),
     )
     crash = Crash(name, Origin.TEXT, cpu.arch if cpu else None, cpu=cpu, pasted=pasted, libraries=libraries)
     stop = fault.stop
     illegal = stop is not None and stop.signal == signal.SIGILL
     cuda = cuda_in(text)
+    if cuda and not cuda[0].fault and _beside_the_point(cuda[0], stop, pasted):
+        cuda = None
     # compute-sanitizer says "Illegal instruction" too. A SIGILL with a place of its own is a real one.
     if cuda and not (illegal and not pasted.mentioned_only and (fault.place or fault.listed or not cuda[0].fault)):
         return replace(crash, arch="cuda" if cuda[0].fault else crash.arch, cuda=cuda[0], location=cuda[1]), None
@@ -78,11 +91,27 @@ def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, Place | None]:
     return (_with_fault(crash, fault, clues, remarks), fault.place) if illegal else (crash, None)
 
 
+def _beside_the_point(failure: CudaFailure, stop: Stop | None, pasted: Pasted) -> bool:
+    """An error's name in a compiler's message, or a warning on the way to a crash of another kind."""
+    if pasted.compile_error and re.search(r"(?:\(\d+\)|:\d+): error:", failure.message or ""):
+        return True
+    other_crash = stop is not None and stop.signal in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)
+    return other_crash and not (failure.error and failure.error.sticky)
+
+
 def _with_fault(crash: Crash, fault: TextFault, clues: list[Clue], remarks: dict[str, str]) -> Crash:
     place, code = fault.place, crash.signal and crash.signal.code
     stated_arch = remarks.get("arch") or crash.arch or remarks.get("arch-hint")
     instruction, arch, warning = instruction_of(fault.listed, stated_arch)
     flags = tuple(dict.fromkeys(c.value for c in clues if isinstance(c, Remark) and c.kind == "flag"))[:_MAX_FLAGS]
+    if (
+        crash.pasted
+        and crash.pasted.mentioned_only
+        and instruction
+        and instruction.kind is Kind.ORDINARY
+        and not instruction.needs
+    ):
+        return replace(crash, signal=None)  # no tool reports a SIGILL, and this could not cause one
     warnings = [*fault.warnings, *filter(None, [warning])]
     cpu = crash.cpu
     if cpu and arch and _family(cpu.arch) != _family(arch):

@@ -248,3 +248,60 @@ def test_damaged_text_gets_an_answer_or_a_clear_error(paste, cut, noise):
         assert api.explain_text(paste[:cut] + "".join(noise) + paste[cut + len(noise) :]).summary
     except api.GdbextError as error:
         assert error.next_step
+
+
+LISTED = "(gdb) x/i $pc\n=> {:#x} <{}+4>:\t{}\n"
+PROBE = (
+    "Program received signal SIGILL, Illegal instruction.\n0x0000000000401004 in try_avx512 () from /srv/libssl.so\n"
+)
+PROBE += LISTED.format(0x401004, "try_avx512", "kmovw %k1,%eax") + "(gdb) c\nContinuing.\n"
+CODE = "Code: 90 90 <c4> e2 6d 00 d9 c3\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict", "needs"),
+    [
+        (PROBE + AVX2_PASTES["gdb"], "needs-extension", ["avx2"]),
+        (PROBE + "Program received signal SIGSEGV, Segmentation fault.\n", "no-fault", None),
+        ("Breakpoint 1, 0x0000000000401004 in main ()\n" + LISTED.format(0x401004, "main", SHUFFLE), "no-fault", None),
+        (
+            "Program received signal SIGILL, Illegal instruction.\nmix (n=1) at mix.c:4\n(gdb) up\n"
+            "#1  0x0000000000401004 in main () at mix.c:9\n" + LISTED.format(0x401004, "main", "vzeroupper"),
+            "undetermined",
+            None,
+        ),
+        ("#  SIGSEGV (0xb) at pc=0x1, pid=1\nSignal Handlers:\nSIGILL: [libjvm.so+0x1], sa_mask\n", "no-fault", None),
+        ("BUG: kernel NULL pointer dereference, address: 0\n" + CODE, "no-fault", None),
+        (
+            "WARNING: CPU: 0 PID: 1 at a.c:1\n" + CODE + TRAP.format(ip=1, name="mixer", where="0+1"),
+            "undetermined",
+            None,
+        ),
+        (
+            AVX2_PASTES["gdb"] + SANDY_BRIDGE + SANDY_BRIDGE.replace("Xeon(R) CPU", "Core(TM) i7"),
+            "needs-extension",
+            ["avx2"],
+        ),
+        ("The library was compiled to use AVX instructions, but these aren't available", "missing-extension", None),
+        ('a.cu(3): error: identifier "cudaErrorIllegalAddress" is undefined', "no-fault", None),
+        ("failed call to cuInit: CUDA_ERROR_NO_DEVICE\nSegmentation fault (core dumped)", "no-fault", None),
+        ("RuntimeError: cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", "cuda-error", None),
+        ('EXC_BAD_INSTRUCTION "atPC":"xOJtANnDkJCQkJCQkJCQkA=="', "needs-extension", ["avx2"]),
+        ("I had signal 4 bars all day", "no-fault", None),
+    ],
+)
+def test_only_what_belongs_to_the_fatal_fault_is_judged(text, verdict, needs):
+    report = read(text)
+    assert (report["verdict"], report["instruction"] and report["instruction"]["needs"]) == (verdict, needs)
+
+
+def test_of_all_threads_backtraces_the_crashed_ones_is_taken():
+    frames = "".join(
+        f"Thread {n} (LWP 1{n}):\n#0  0x000000000040100{n} in f{n} () from /srv/lib{n}.so\n" for n in (2, 1)
+    )
+    assert (
+        read("Program terminated with signal SIGILL, Illegal instruction.\n(gdb) thread apply all bt\n" + frames)[
+            "location"
+        ]["function"]
+        == "f1"
+    )

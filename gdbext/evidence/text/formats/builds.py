@@ -5,10 +5,15 @@ from collections.abc import Iterator
 
 from gdbext.evidence.text.clues import Remark
 
-__all__ = ["architecture", "compile_error", "compiler_flags", "loader_refusal"]
+__all__ = ["architecture", "compile_error", "compiler_flags", "loader_refusal", "self_check"]
 
 _LEVEL_REFUSED = re.compile(r"CPU\s+does\s+not\s+support\s+(x86-64-v[234])")
 _FILE_REFUSED = re.compile(r"(?<!\S)(\S{1,400}):\s+CPU\s+ISA\s+level\s+is\s+lower\s+than\s+required")
+# TensorFlow's and NumPy's
+_SELF_CHECK = re.compile(
+    r"compiled\s+to\s+use\s+([\w.]{1,20})\s+instructions,\s+but\s+these\s+aren't\s+available"
+    r"|but\s+your\s+machine\s+doesn't\s+support:\s+\(([\w ]{1,200})\)"
+)
 _FLAG = re.compile(r"(?<![\w-])(-m(?!no-)[a-z][\w.+=-]{1,60}|-C\s?target-cpu=[\w-]{1,40}|GOAMD64=v\d)")
 _COMPILE_ERROR = re.compile(
     r":\d+(?::\d+)?:\s+(?:fatal\s+)?[Ee]rror:\s|\berror\[E\d{4}\]|undefined\s+reference\s+to|CMake\s+Error\s+at"
@@ -19,6 +24,10 @@ _ARCHITECTURES = {
     "aarch64": r"aarch64-linux|linux[-_/](?:aarch64|arm64)|\baarch64\s+GNU/Linux|AARCH64|AArch64\b(?=\s*$)|ARM-64",
     "arm": r"arm-linux-gnueabi|linux[-_/]arm(?:v[67]l)?\b|\barmv[67]l\s+GNU/Linux",
     "riscv64": r"riscv64-linux|linux[-_/]riscv64|\briscv64\s+GNU/Linux",
+    "mips": r"mips(?:64)?(?:el)?-linux",
+    "ppc64": r"powerpc64(?:le)?-linux|\bppc64le\s+GNU/Linux",
+    "s390x": r"s390x-linux",
+    "loongarch64": r"loongarch64-linux",
     "x86_64": r"x86_64-linux|linux[-_/](?:x86[-_]64|amd64)|\bx86_64\s+GNU/Linux|AMD\s+x86-64|X86-64",
     "i386": r"i[36]86-linux|linux[-_/](?:i[36]86|386|x86)\b(?![-_]64)|\bi686\s+GNU/Linux|Intel\s+80386",
 }
@@ -29,6 +38,11 @@ def loader_refusal(text: str) -> Iterator[Remark]:
         yield Remark(found.start(), "level-refused", found[1])
     if found := _FILE_REFUSED.search(text):
         yield Remark(found.start(), "file-refused", found[1])
+
+
+def self_check(text: str) -> Iterator[Remark]:
+    if found := _SELF_CHECK.search(text):
+        yield Remark(found.start(), "self-check", found[1] or found[2])
 
 
 def compiler_flags(text: str) -> Iterator[Remark]:

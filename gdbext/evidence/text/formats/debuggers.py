@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gdbext.evidence.text.clues import HEX, Clue, Listed, Place, Remark, Stop
 
-__all__ = ["coredumpctl", "gdb_frames", "lldb", "loading", "valgrind"]
+__all__ = ["continued", "coredumpctl", "gdb_frames", "lldb", "loading", "valgrind"]
 
 _FRAME_CHARACTERS = 4000
 # The first frame of a backtrace, the one below a handler, or the line after gdb's announcement of the signal.
@@ -15,6 +15,12 @@ _GDB_START = re.compile(
     r"|Illegal\s+instruction\.\s+(?:\[Switching\s[^\]]{0,100}\]\s+)?(?!#)"
     r"|(?<!\d\s)(?<!\d\s\s)(?<!\w)(?=0x[0-9a-f]{8,16}\s+in\s)"
 )
+_HEADING_CHARACTERS = 160
+_THREAD_HEADING = re.compile(r"Thread\s+(\d+)\s+\([^#]*\):\s+$")
+_CURRENT_THREAD = re.compile(
+    r'Thread\s+(\d+)\s+(?:"[^"\n]{0,40}"\s+)?received\s+signal\s+SIGILL|Current\s+thread\s+is\s+(\d+)'
+)
+_CONTINUED = re.compile(r"\(gdb\)\s+c(?:ont(?:inue)?)?\s|\bContinuing\.")
 _GDB_ADDRESS = re.compile(rf"0x({HEX})\s+in\s+")
 _FRAME_END = re.compile(r"\s#\d+\s|\(gdb\)|\n\s*\n|\n\d+\t|\sProgram\s")
 _GDB_WHERE = re.compile(r"\)\s+(?:from\s+(\S+)|at\s+(\S+):(\d{1,9})\b)")
@@ -42,7 +48,12 @@ _VALGRIND_ARCHITECTURES = {"amd64": "x86_64", "x86": "i386", "arm64": "aarch64",
 
 
 def gdb_frames(text: str) -> Iterator[Place]:
+    current = _CURRENT_THREAD.search(text)
     for start in _GDB_START.finditer(text):
+        # `thread apply all bt` lists the thread that crashed last; in a core it is number 1.
+        thread = _THREAD_HEADING.search(text, max(0, start.start() - _HEADING_CHARACTERS), start.start())
+        if thread and thread[1] != ((current[1] or current[2]) if current else "1"):
+            continue
         frame = _FRAME_END.split(text[start.end() : start.end() + _FRAME_CHARACTERS], maxsplit=1)[0]
         address = _GDB_ADDRESS.match(frame)
         rest = frame[address.end() :] if address else frame
@@ -62,6 +73,10 @@ def gdb_frames(text: str) -> Iterator[Place]:
             source=(where[2], int(where[3])) if where and where[2] else None,
             below_handler=bool(start["handler"]),
         )
+
+
+def continued(text: str) -> Iterator[Remark]:
+    return (Remark(found.start(), "continued") for found in _CONTINUED.finditer(text))
 
 
 def loading(text: str) -> Iterator[Remark]:

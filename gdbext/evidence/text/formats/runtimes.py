@@ -1,5 +1,6 @@
 """The crash reports of language run times and of other systems."""
 
+import base64
 import re
 import signal
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ _GO_REGISTERS = (
     ("arm", r"\bcpsr\s+0x"),
 )
 
-_JAVA_PC = re.compile(rf"SIGILL\s+\(0x4\)\s+at\s+pc=0x({HEX})")
+_JAVA_PC = re.compile(rf"(?:SIGILL\s+\(0x4\)|ILLEGAL_INSTRUCTION\s+\(0xc000001d\))\s+at\s+pc=0x({HEX})")
 _JAVA_FRAME = re.compile(
     rf"Problematic\s+frame:\s+#\s+[CV]\s+\[([^\s+]+)\+0x({HEX})\](?:[ ]+([^\s#][^\n#]{{0,400}}?)\+0x({HEX}))?"
 )
@@ -41,7 +42,8 @@ _ANDROID = re.compile(
 )
 _ANDROID_ABI = re.compile(r"ABI:\s+'(\w+)'")
 _ANDROID_FRAME = re.compile(
-    rf"#00\s+pc\s+({HEX})\s+(/\S+)(?:\s+\((?!BuildId|offset)(\S[^\n]{{0,400}}?)\+(\d{{1,9}})\))?"
+    rf"#00\s+pc\s+({HEX})\s+(/\S+)(?:\s+\(offset\s+\w+\))?"
+    r"(?:\s+\((?!BuildId|offset)(\S[^\n]{0,400}?)\+(\d{1,9})\))?"
 )
 _ABIS = {"arm64": "aarch64", "arm": "arm", "x86_64": "x86_64", "x86": "i386", "riscv64": "riscv64"}
 
@@ -52,6 +54,7 @@ _MACOS_NEXT_ROW = re.compile(r"<==\s+((?:[0-9a-f]{2}[ -]){15}[0-9a-f]{2})")
 _MACOS_FRAME = re.compile(
     rf"Thread\s+\d+\s+Crashed:[^\n]{{0,200}}?\s0\s+(\S+)\s+0x({HEX})\s+(\S[^\n]{{0,400}}?)\s+\+\s+(\d{{1,9}})"
 )
+_MACOS_AT_PC = re.compile(r'"atPC"\s*:\s*"((?:[A-Za-z0-9+]|\\?/){20})')
 _MACOS_CODES = re.compile(r"Exception\s+Codes:\s+0x0{15}1,\s+0x0{8}(?!0{8})([0-9a-f]{8})\b")
 
 # What these print just before they run a trap instruction.
@@ -147,6 +150,9 @@ def macos(text: str) -> Iterator[Clue]:
         following = _MACOS_NEXT_ROW.search(found[3])
         digits = re.sub(r"[ -]", "", found[1] + found[2] + (following[1] if following else ""))
         yield Listed(found.start(), "macos", data=bytes.fromhex(digits), marked=True, arch="x86")
+    if found := _MACOS_AT_PC.search(text):
+        data = base64.b64decode(found[1].replace("\\", ""))
+        yield Listed(found.start(), "macos", data=data, marked=True, arch="aarch64" if '"ARM-64"' in text else "x86")
     if "EXC_BAD_INSTRUCTION" in text and (found := _MACOS_CODES.search(text)):
         yield Listed(found.start(), "macos", data=bytes.fromhex(found[1])[::-1], marked=True, arch="aarch64")
     if found := _MACOS_FRAME.search(text):

@@ -8,12 +8,14 @@ from gdbext.evidence.text.clues import HEX, Stop
 
 __all__ = ["messages", "siginfo"]
 
-# "An illegal instruction was encountered" and "Warp Illegal Instruction" are CUDA's.
-_NOT_CUDA = r"(?<![Ww]arp\s)(?<!an\s)"
+# "An illegal instruction was encountered" and "Warp Illegal Instruction" are CUDA's, and gdb's `handle` has a table.
+_NOT_ELSEWHERE = r"(?<![Ww]arp\s)(?<!an\s)(?<!return\s\")(?<!Yes\s)(?<!Yes\s\s)"
 _STATED = re.compile(
-    rf"{_NOT_CUDA}Illegal\s+instruction(?!\s+was\s+encountered)|illegal\s+hardware\s+instruction|EXC_BAD_INSTRUCTION"
-    r"|(?:signal:?|by|with|[Cc]aught|[Rr]eceived)\s+\(?SIGILL\b|\bSIGILL\s*(?:[:{]|\(0x4\)|\(@)|\(SIGILL\)|<Signals\.SIGILL"
-    r"|[Ss]ignal:?\s+\(?4\b(?!\.\d\d)|signal:\s+illegal\s+instruction|\(ILLEGAL\)|Exception:\s+Illegal"
+    rf"{_NOT_ELSEWHERE}Illegal\s+instruction(?!\s+was\s+encountered)|illegal\s+hardware\s+instruction|EXC_BAD_INSTRUCTION"
+    r"|(?:signal:?|by|with|[Cc]aught|[Rr]eceived)\s+\(?SIGILL\b|\bSIGILL\s*(?::\s+illegal|\{|\(0x4\)|\(@)|\(SIGILL\)|<Signals\.SIGILL"
+    r"|(?i:received|caught|by|with|fatal|got|on|to)\s+signal:?\s+4\b|[Ss]ignal:?\s+(?:\(4[.)]|4\s*[(,])"
+    r"|Sanitizer:\s+ILL\b|EXCEPTION_ILLEGAL_INSTRUCTION|0x[cC]000001[dD]\b|\d\s+SIGILL\s+(?:present|missing|none)"
+    r"|signal:\s+illegal\s+instruction|\(ILLEGAL\)|Exception:\s+Illegal"
     r"|(?:Error|[Ee]xit(?:ed)?(?:\s+with)?\s*(?:[Cc]ode|status)|Exited\s*\(|status=)[:=\s]{0,3}(?:132\b|-4\b|4/ILL)"
     # as shells say it in other languages
     r"|Instruction\s+non\s+permise|Ung\S{1,2}ltiger\s+Maschinenbefehl|Instrucci\S{1,2}n\s+ilegal|Istruzione\s+non\s+consentita"
@@ -26,6 +28,11 @@ _OTHERS = re.compile(
     r"(?:signal:?|by)\s+(?:\d+,?\s+)?\(?(SIG(?:SEGV|ABRT|BUS|FPE|TRAP|SYS))\b|\b(SIG(?:SEGV|ABRT|BUS|FPE))(?::|\s+\(0x)"
     r"|(Segmentation\s+fault|segfault\s+at|EXC_BAD_ACCESS|general\s+protection)|(Aborted\s+\(core|\(Aborted\)|\(ABRT\))"
 )
+# Stops that are no crash, and the kernel's other reports. What follows one, such as a `Code:` line, is about it.
+_PAUSES = re.compile(
+    r"[Bb]reakpoint\s+[\d.]+,\s|WARNING:\s+CPU:|blocked\s+for\s+more\s+than|soft\s+lockup|detected\s+stall"
+)
+_KERNEL_FAULTS = re.compile(r"BUG:\s+(?:kernel\s+NULL|unable\s+to\s+handle)|Unable\s+to\s+handle\s+kernel")
 _SIGINFO = re.compile(r"si_signo(?:=|:\s+4\s+\()SIGILL\)?,\s+si_code(?:=|:\s+-?\d+\s+\()(\w+)\)?,([^}\n]{0,200})")
 _CODES = {"SI_USER": 0, "SI_QUEUE": -1, "SI_TKILL": -6, "ILL_ILLOPC": 1, "ILL_ILLOPN": 2}
 
@@ -34,6 +41,8 @@ def messages(text: str) -> Iterator[Stop]:
     yield from (Stop(found.start(), signal.SIGILL) for found in _STATED.finditer(text))
     if found := _MENTIONED.search(text):
         yield Stop(found.start(), signal.SIGILL, mentioned=True)
+    yield from (Stop(found.start(), signal.SIGTRAP) for found in _PAUSES.finditer(text))
+    yield from (Stop(found.start(), signal.SIGSEGV) for found in _KERNEL_FAULTS.finditer(text))
     for found in _OTHERS.finditer(text):
         name = found[1] or found[2] or ("SIGSEGV" if found[3] else "SIGABRT")
         yield Stop(found.start(), signal.Signals[name])
