@@ -56,8 +56,8 @@ def _richness(crash: Crash) -> tuple[bool, ...]:
     stated = crash.cuda or (crash.signal and not pasted.mentioned_only) or pasted.refused_level or pasted.refused_file
     understood = crash.instruction and (crash.instruction.decoded or crash.instruction.needs)
     # Joining the wrong lines can hide the very context that rules an instruction out, and must not win by that.
-    understood = understood or pasted.ruled_out or (crash.signal and crash.signal.number != signal.SIGILL)
-    return tuple(map(bool, (stated, understood, location.function, location.file, pasted.refused_level)))
+    settled = understood or pasted.ruled_out or (crash.signal and crash.signal.number != signal.SIGILL)
+    return tuple(map(bool, (stated, settled, location.function, location.file, pasted.refused_level)))
 
 
 def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, Place | None]:
