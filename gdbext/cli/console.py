@@ -1,7 +1,6 @@
 """Where a command's words go: a shell's streams, or gdb's."""
 
 import os
-import shutil
 import sys
 from typing import Protocol, TextIO
 
@@ -21,7 +20,7 @@ class StreamConsole:
         self._stream = stream or sys.stdout
         terminal = self._stream.isatty()
         self.colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-        self.width = shutil.get_terminal_size().columns if terminal else 0
+        self.width = os.get_terminal_size(self._stream.fileno()).columns if terminal else 0
 
     def write(self, text: str) -> None:
         encoding = self._stream.encoding or "ascii"

@@ -1,5 +1,6 @@
 """The engine as gdb starts it: one command, over the channel."""
 
+import gc
 import os
 import re
 import shlex
@@ -46,6 +47,7 @@ class _GdbConsole:
 
 
 def serve(descriptors: Sequence[str]) -> int:
+    gc.disable()  # one command, and gdb then kills the process
     channel = Channel(*map(int, descriptors))
     try:
         status, result = _handle(channel, channel.receive())

@@ -24,6 +24,7 @@ _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
 _STUB_BYTES, _STUB_INSTRUCTIONS = 24, 6
 _MAX_RESTARTS = 8
+_JUMP_BY_EBX = b"\xff\xa3"
 
 Bounds = Literal["symbol", "unwind-table", "window"]
 
@@ -134,8 +135,17 @@ class Program:
         isa = architecture(self.target.machine.name)
         for instruction in islice(isa.sweep(self.code(address, _STUB_BYTES)[0], address), _STUB_INSTRUCTIONS):
             if instruction.flow is not Flow.NEXT:
-                return instruction.slot if instruction.flow is Flow.JUMP else None
+                return instruction.slot or self._slot_by_ebx(instruction) if instruction.flow is Flow.JUMP else None
         return None
+
+    def _slot_by_ebx(self, jump: Instruction) -> int | None:
+        """i386's position-independent stubs count from the global offset table, whose address is in ebx."""
+        image = self.image_at(jump.address or 0)
+        if self.target.machine.name != "i386" or not jump.data.startswith(_JUMP_BY_EBX) or not (image and image.elf):
+            return None
+        table = image.elf.section(".got.plt") or image.elf.section(".got")
+        distance = int.from_bytes(jump.data[len(_JUMP_BY_EBX) :], "little", signed=True)
+        return image.bias + table.address + distance if table else None
 
     def _isa_at(self, address: int) -> Architecture:
         name = self._instruction_sets.get(address, self.target.machine.name)

@@ -50,7 +50,9 @@ def test_every_flag_that_the_decoder_names_is_in_the_catalogue():
     flags = {flag for code in codes for bitness in (32, 64) for flag in code_flags(code, bitness)}
     for table in (Path(gdbext.isa.__file__).parent / "x86").glob("*.tsv"):
         rows = [line for line in table.read_text().splitlines() if line and line[0] != "#"]
-        flags |= {flag for row in rows for flag in row.split("\t")[-1].split("+")}
+        header = rows[0].split("\t")
+        column, rows = (header.index("flags"), rows[1:]) if "flags" in header else (-1, rows)
+        flags |= {flag for row in rows for flag in re.split(r"[+|]", row.split("\t")[column])}
     assert flags - {"-", ""} - X86.keys() == set()
 
 

@@ -8,12 +8,17 @@ from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.cpuid import baseline
 from gdbext.cpu.x86.identify import VENDORS, identified
 from gdbext.cpu.x86.named import Signature, find_named, named_cpus
-from gdbext.cpu.x86.text import from_text
 
 __all__ = ["find_named", "from_py_cpuinfo", "from_text", "named_cpus"]
 
 _ARCHITECTURES = {"X86_64": "x86_64", "X86_32": "i386"}
 _SPELLINGS = {"sse3": "pni", "sha": "sha_ni", "rdrnd": "rdrand", "lzcnt": "abm"}
+
+
+def from_text(text: str, source: str, kernel: str | None = None) -> Cpu | None:
+    from gdbext.cpu.x86 import text as reader  # its patterns are slow to compile, and a core does not need them
+
+    return reader.from_text(text, source, kernel)
 
 
 def from_py_cpuinfo(info: Mapping[str, Any]) -> Cpu | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from gdbext.cpu.aarch64.deduce import APPLE_GUEST
 from gdbext.cpu.riscv64.vectors import suspects_draft
 from gdbext.diagnose.advice.data import builds_on
 from gdbext.diagnose.case import Case
@@ -25,6 +24,8 @@ def streaming_only(case: Case, names: frozenset[str]) -> Iterator[str]:
             "This CPU has SME without SVE, so SVE instructions run only in streaming mode, after `smstart`. "
             "Code that takes SME or the sve2 flag as proof of SVE must test HWCAP_SVE: try a newer version of it."
         )
+    from gdbext.cpu.aarch64.deduce import APPLE_GUEST
+
     if cpu.name == APPLE_GUEST or "sve2" in cpu.present or (cpu.model and cpu.model.name == "apple-m4"):
         yield (
             "In a virtual machine on Apple silicon, update Docker Desktop or whatever runs it: "
