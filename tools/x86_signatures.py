@@ -63,7 +63,8 @@ def established() -> Iterator[Entry]:
     for code in constant_names(iced_x86.Code):
         info: Any = iced_x86.OpCodeInfo(code)  # type: ignore[arg-type]
         is_current = info.is_instruction and info.decoder_option in (0, DECODER_OPTIONS)
-        if is_current and (info.mode32 or info.mode64):
+        # `pop %cs` has been an escape byte since the 80286.
+        if is_current and (info.mode32 or info.mode64) and info.code != iced_x86.Code.POPW_CS:
             kinds = [constant_names(iced_x86.OpCodeOperandKind)[kind] for kind in info.op_kinds()]
             # No disassembler shows where maskmovq and its like store.
             classes = ",".join(operand_class(kind) for kind in kinds if kind != "SEG_RDI")

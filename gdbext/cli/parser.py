@@ -1,12 +1,16 @@
 """Argument parsing that ends in one line, not in a usage dump and `sys.exit`."""
 
 import argparse
+from functools import partial
 from typing import Any, NoReturn
 
 from gdbext.cli.console import Console
 from gdbext.errors import UsageError
 
 __all__ = ["HelpShown", "Parser"]
+
+# Left to find the width itself, argparse imports shutil and with it every compression library.
+_FORMATTER = partial(argparse.RawDescriptionHelpFormatter, width=100)
 
 
 class HelpShown(Exception):
@@ -16,9 +20,7 @@ class HelpShown(Exception):
 class Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str | None, console: Console) -> None:
         # Abbreviations are refused: a script that used one would break when a flag is added.
-        super().__init__(
-            prog, description=description, allow_abbrev=False, formatter_class=argparse.RawDescriptionHelpFormatter
-        )
+        super().__init__(prog, description=description, allow_abbrev=False, formatter_class=_FORMATTER)
         self._console = console
 
     def error(self, message: str) -> NoReturn:

@@ -4,9 +4,8 @@ import inspect
 import io
 import os
 import re
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gdbext.elf.debug_sections import MAX_DWARF_BYTES, SHF_COMPRESSED, debug_section
 from gdbext.elf.file import ElfFile
@@ -24,8 +23,7 @@ _SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
 _CODE = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
 
 
-@dataclass(frozen=True)
-class DebugInfo:
+class DebugInfo(NamedTuple):
     file: str | None = None
     line: int | None = None
     producer: str | None = None

@@ -5,7 +5,6 @@ These few tables are read with `struct` because importing pyelftools takes longe
 
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from gdbext.elf.machines import Machine, machine_for
@@ -99,8 +98,7 @@ class Note(NamedTuple):
     data: bytes
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     word_size: int
     order: str
     """The byte order, as `struct` spells it."""

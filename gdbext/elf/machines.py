@@ -1,12 +1,11 @@
 """What the ELF header's `e_machine` stands for, and how Linux lays out each machine's registers in a core."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 __all__ = ["Machine", "machine_for", "machine_named"]
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     name: str
     number: int
     word_size: int

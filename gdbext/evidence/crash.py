@@ -50,8 +50,7 @@ class CudaRequest(NamedTuple):
     launches: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Pasted:
+class Pasted(NamedTuple):
     """What only text shows."""
 
     mentioned_only: bool = False

@@ -2,9 +2,9 @@
 
 import signal
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from enum import Enum
 from itertools import chain, islice, pairwise
+from typing import NamedTuple
 
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.platforms.base import SignalFrame
@@ -36,8 +36,7 @@ class Delivery(Enum):
     """Another signal, or none."""
 
 
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     delivery: Delivery
     thread: Thread
     signal: Signal | None

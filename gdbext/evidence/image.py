@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gdbext.elf.file import ElfFile, file_offset, link_base
 from gdbext.elf.headers import PT_NOTE, Header, Segment, build_id_in, notes_in
@@ -29,8 +29,7 @@ class Search:
     files: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class FileProblem:
+class FileProblem(NamedTuple):
     kind: Literal["missing", "unreadable", "another-build"]
     path: str
     """The file that was looked at."""

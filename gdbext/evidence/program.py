@@ -1,9 +1,8 @@
 """The code of a target: its bytes, instructions and functions, from memory where it holds them, else from files."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import islice
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gdbext.elf.dwarf import debug_file
 from gdbext.elf.gopclntab import go_function_at
@@ -29,16 +28,14 @@ _JUMP_BY_EBX = b"\xff\xa3"
 Bounds = Literal["symbol", "unwind-table", "window"]
 
 
-@dataclass(frozen=True)
-class Extent:
+class Extent(NamedTuple):
     name: str | None
     start: int
     end: int
     bounds: Bounds
 
 
-@dataclass(frozen=True)
-class Function:
+class Function(NamedTuple):
     extent: Extent
     instructions: tuple[Instruction, ...]
 

@@ -100,7 +100,7 @@ class Session(Debugger):
 
     def demangle(self, name: str) -> str | None:
         demangled: str | None = self.channel.try_ask("demangle", name)
-        return demangled
+        return None if demangled == name else demangled  # as under `set demangle-style none`
 
     def disassemble(self, address: int) -> str | None:
         text = self.channel.try_ask("disassemble", address)

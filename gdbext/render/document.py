@@ -1,21 +1,18 @@
 """What a report says, apart from how it is written. Any string here may hold anything; the writers make it safe."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 __all__ = ["Block", "Code", "Document", "Fields", "Heading", "Line", "Marked", "Paragraph", "Span", "Steps", "Table"]
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     """An instruction, a name or a path: never broken across lines, and a code span in Markdown."""
 
     text: str
 
 
-@dataclass(frozen=True)
-class Marked:
+class Marked(NamedTuple):
     """Text that is not broken across lines."""
 
     text: str
@@ -26,31 +23,26 @@ Span = str | Code | Marked
 Line = Sequence[Span]
 
 
-@dataclass(frozen=True)
-class Heading:
+class Heading(NamedTuple):
     line: Line
 
 
-@dataclass(frozen=True)
-class Paragraph:
+class Paragraph(NamedTuple):
     line: Line
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(NamedTuple):
     rows: Sequence[tuple[str, Line]]
     """A row without a label continues the one before."""
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(NamedTuple):
     items: Sequence[str]
     """Commands in them stand between backticks."""
     numbered: bool = True
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     rows: Sequence[Sequence[Span]]
     header: Sequence[str] = ()
 

@@ -1,7 +1,7 @@
 """The interface of a platform. As it stands it serves for an architecture of which nothing is known."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gdbext.cpu.model import Cpu
 from gdbext.elf.core import CoreFile
@@ -11,8 +11,7 @@ from gdbext.evidence.target import Target, Thread
 __all__ = ["Platform", "SignalFrame"]
 
 
-@dataclass(frozen=True)
-class SignalFrame:
+class SignalFrame(NamedTuple):
     """The context that the kernel saved on a stack to run a handler. It may be left over from one that has returned."""
 
     address: int
