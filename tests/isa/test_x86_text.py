@@ -45,7 +45,7 @@ def decoded(request):
 
 
 @pytest.mark.parametrize("syntax", ["att", "intel"])
-@pytest.mark.parametrize("release", ["binutils", "recent_binutils"])
+@pytest.mark.parametrize("release", ["binutils", pytest.param("recent_binutils", marks=pytest.mark.wide)])
 def test_the_text_of_objdump_gives_the_extensions_of_the_bytes(request, decoded, release, syntax):
     arch, instructions = decoded
     # A label makes objdump start afresh after bytes that it does not know.
