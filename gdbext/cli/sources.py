@@ -18,7 +18,6 @@ class Sources(NamedTuple):
     inputs: list[str]
     programs: tuple[str, ...]
     """Programs and libraries that were named beside the inputs, for those that need them."""
-    several: bool
 
 
 def sources_for(arguments: list[str], output: str | None) -> Sources:
@@ -39,8 +38,8 @@ def sources_for(arguments: list[str], output: str | None) -> Sources:
                 f"{argument} holds no core and no text", "Give a folder of cores, or the cores themselves."
             )
     if not inputs:  # each then gets its own line of explanation
-        return Sources(programs, (), len(programs) > 1)
-    return Sources(inputs, tuple(programs), len(inputs) > 1)
+        return Sources(programs, ())
+    return Sources(inputs, tuple(programs))
 
 
 def _files_in(folder: str) -> Iterator[str]:

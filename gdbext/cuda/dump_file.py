@@ -11,13 +11,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from gdbext.cuda.unzip import GZIP_MAGIC, Unzipped
-from gdbext.elf.headers import ET_CORE, MAGIC, Reader, Section, read_header
+from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, Reader, Section, read_header
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 
 __all__ = ["DumpFile", "Row", "Table", "has_dump_header", "opened"]
 
-_EM_CUDA = 190
 _SHT_STRTAB, _SHT_LOUSER = 3, 0x80000000
 _IDENTITY = struct.Struct("<4sBB10xHH")  # magic, class, byte order, e_type, e_machine
 _SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -88,7 +87,7 @@ def opened(path: str) -> Iterator[Reader]:
 
 def has_dump_header(read: Reader) -> bool:
     start = read(0, _IDENTITY.size)
-    return len(start) == _IDENTITY.size and _IDENTITY.unpack(start) == (MAGIC, 2, 1, ET_CORE, _EM_CUDA)
+    return len(start) == _IDENTITY.size and _IDENTITY.unpack(start) == (MAGIC, 2, 1, ET_CORE, EM_CUDA)
 
 
 class DumpFile:

@@ -24,6 +24,11 @@ class CudaError:
     kind: str
     """Errors of one kind get the same advice."""
 
+    @property
+    def about_the_build(self) -> bool:
+        """The GPU or the driver cannot take the code that the program holds."""
+        return self.kind in ("no-image", "ptx")
+
 
 @dataclass(frozen=True)
 class Message:

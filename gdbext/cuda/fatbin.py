@@ -10,7 +10,7 @@ from itertools import islice
 
 from gdbext.cuda.targets import Fit, GpuCode, Target, fit
 from gdbext.elf.file import ElfFile
-from gdbext.elf.headers import ET_CORE, MAGIC, read_header
+from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, read_header
 from gdbext.elf.mapped import Data, map_file
 
 __all__ = ["FatBinary", "cubin_target", "fat_binaries", "fat_binaries_at"]
@@ -25,7 +25,6 @@ _MAX_HEADERS = 1 << 20
 _LARGEST_EMPTY_CUBIN = 4096
 
 _CUBIN_IDENT = struct.Struct("<8xB9xH")  # EI_ABIVERSION, e_machine
-_EM_CUDA = 190
 _ABI_7_ARCH_SPECIFIC, _ABI_8_ARCH_SPECIFIC = 0x800, 0x8  # in e_flags
 _COMPAT_ATTRIBUTE = struct.Struct("<BBH")  # format, attribute, the value or its size
 _SIZED_FORMAT, _ARCH_SPECIFIC_ATTRIBUTE, _MAX_COMPAT_BYTES = 4, 9, 4096
@@ -69,7 +68,7 @@ def fat_binaries_at(path: str) -> list[FatBinary]:
 def cubin_target(elf: ElfFile) -> Target | None:
     """None for any other ELF file. A cubin does not record the `f` suffix, which changes nothing for SASS."""
     abi, machine = _CUBIN_IDENT.unpack_from(elf.data)
-    if machine != _EM_CUDA or elf.header.type == ET_CORE:
+    if machine != EM_CUDA or elf.header.type == ET_CORE:
         return None
     flags = elf.header.flags
     if abi < 8:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gdbext.elf.machines import Machine, machine_for
 
 __all__ = [
+    "EM_CUDA",
     "ET_CORE",
     "ET_REL",
     "MAGIC",
@@ -33,6 +34,7 @@ Reader = Callable[[int, int], bytes]
 
 MAGIC = b"\x7fELF"
 ET_REL, ET_CORE = 1, 4
+EM_CUDA = 190
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
 MAX_TABLE_ROWS = 1 << 20
 

@@ -125,7 +125,6 @@ class Collector:
             function=function,
             image=image,
             location=locate_fully(program, address, frames, package),
-            frames=tuple(frames) if frames else None,
             package=package,
             build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
             environment=environment_of(program) if instruction and instruction.needs else {},
@@ -149,8 +148,9 @@ class Collector:
         if fault.pc is None or fault.frame or waiting is False or (fault.signal and fault.signal.sender is not None):
             return crash
         guard = guard_around(self.program, fault.pc, fault.thread.sp, fault.thread.registers, frames)
-        probe = guard and guard.installs
-        return replace(crash, handler_waiting=bool(waiting), probed_by=guard.function if guard and probe else None)
+        return replace(
+            crash, handler_waiting=bool(waiting), probed_by=guard.function if guard and guard.installs else None
+        )
 
     def _emulator(self) -> str | None:
         if any(os.path.basename(module.path).startswith("vgpreload_core") for module in self.program.modules.all):

@@ -90,7 +90,6 @@ class Crash:
     cpu: Cpu | None = None
     recorded_cpu: Cpu | None = None
     """The one that ran the process, where the user asked about another."""
-    frames: tuple[Frame, ...] | None = None
     package: Package | None = None
     build: Build | None = None
     executable: str | None = None
@@ -107,6 +106,6 @@ class Crash:
     """The loaded files that are at hand, where a CUDA error is about what they hold."""
     pasted: Pasted | None = None
     backtrace: tuple[Frame, ...] | None = None
-    """`frames` as a report shows them, where they were asked for."""
+    """The frames from the fault outwards, where they were asked for."""
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
     warnings: tuple[str, ...] = ()

@@ -14,7 +14,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.elf.compressed import is_compressed, spooled, unpacked
 from gdbext.elf.core import CoreFile
 from gdbext.elf.file import ElfFile
-from gdbext.elf.headers import ET_CORE, MAGIC, read_header
+from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, read_header
 from gdbext.elf.mapped import Data, map_file, open_regular
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.collect import Collector
@@ -29,7 +29,6 @@ STDIN = "-"
 MAX_TEXT_BYTES = 256 << 20
 _MAX_CORE_BYTES = 256 << 30
 _HEAD_BYTES = 4096
-_EM_CUDA = 190
 # At the start of a line, or after the host's name that `parallel --tag` puts there; or with its keys sorted.
 _SAVED = re.compile(rb'(?m)^(?:\S+\t)?\{\s*"schema"\s*:\s*\d|\A\s*\{\s*"advice"\s*:\s*\[')
 
@@ -65,7 +64,7 @@ def content_of(head: bytes) -> Content:
     if header := read_header(lambda offset, size: head[offset : offset + size]):
         if header.type != ET_CORE:
             return Content.PROGRAM
-        return Content.GPU_DUMP if header.machine.number == _EM_CUDA else Content.CORE
+        return Content.GPU_DUMP if header.machine.number == EM_CUDA else Content.CORE
     if head.startswith(MAGIC):
         return Content.CORE
     if is_compressed(head):

@@ -21,8 +21,6 @@ _SYMBOL = re.compile(r"(.*?)(?: \+ (\d+))? in section ")
 
 
 class Session(Debugger):
-    present = True
-
     def __init__(self, channel: Channel, syntax: Syntax) -> None:
         self.channel = channel
         self.syntax = syntax

@@ -86,7 +86,6 @@ class Region(NamedTuple):
 class Debugger:
     """What only gdb can tell. This one stands for having no gdb."""
 
-    present = False
     executable: str | None = None
 
     def frames(self, thread: Thread) -> list[Frame] | None:

@@ -68,6 +68,11 @@ class Instruction:
     """An address that the instruction takes as a value, or a constant that may be one."""
 
     @property
+    def end(self) -> int:
+        """The address of the next instruction."""
+        return (self.address or 0) + len(self.data)
+
+    @property
     def decoded(self) -> bool:
         return self.kind not in (Kind.GUESSED, Kind.INVALID, Kind.TRUNCATED)
 

@@ -51,7 +51,7 @@ def inside_instruction(case: Case) -> Finding | None:
     function, address = case.crash.function, case.location.address
     if function is None or address is None:
         return None
-    around = next((i for i in function.instructions if (i.address or 0) < address < _end(i)), None)
+    around = next((i for i in function.instructions if (i.address or 0) < address < i.end), None)
     if around is None or not _in_step(function.instructions, around):
         return None
     if any(i.target == address for i in function.instructions):
@@ -141,7 +141,3 @@ def _origins_of_garbage(case: Case) -> Iterator[str]:
     elif case.location.generated:
         yield "If a JIT compiler wrote this memory, it wrote it wrongly or has freed it: report that to its makers."
     yield _WILD_JUMP
-
-
-def _end(instruction: Instruction) -> int:
-    return (instruction.address or 0) + len(instruction.data)

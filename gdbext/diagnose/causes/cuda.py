@@ -12,7 +12,6 @@ __all__ = ["cuda_error"]
 
 _CATCH = "Run it in gdb after `catch-cuda-error`, which stops at the first failing call, with its code."
 _BLOCK = "Set `CUDA_LAUNCH_BLOCKING=1` for that, in case an earlier kernel is at fault."
-_ABOUT_THE_BUILD = ("no-image", "ptx")
 _NULL_PAGES = 1 << 16
 _MISALIGNED = 716
 
@@ -28,7 +27,7 @@ def cuda_error(case: Case) -> Finding | None:
         return Finding(Verdict.NO_FAULT, "No CUDA error: the GPU recorded no exception.")
     details: dict[str, str] = {}
     steps: list[str] = []
-    if failure.error and failure.error.kind in _ABOUT_THE_BUILD:
+    if failure.error and failure.error.about_the_build:
         from gdbext.diagnose.cuda_images import image_findings
 
         details, steps = image_findings(case)

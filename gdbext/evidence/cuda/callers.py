@@ -62,7 +62,7 @@ def _call_sites(program: Program, thread: Thread) -> Iterator[tuple[Function, In
         if module is None or _NOT_THE_USERS.match(os.path.basename(module.path)) or not program.is_code(word - 1):
             continue
         if function := program.function_at(word - 1):
-            yield from ((function, i) for i in function.instructions if i.flow is Flow.CALL and _end(i) == word)
+            yield from ((function, i) for i in function.instructions if i.flow is Flow.CALL and i.end == word)
 
 
 def _hot_part(program: Program, function: Function) -> Function | None:
@@ -83,7 +83,7 @@ def _branches_to(program: Program, function: Function, site: int | None) -> bool
         after = function.instructions[index + 1 : index + 1 + _TEST_WITHIN]
         branch = next((i for i in after if i.flow is not Flow.NEXT), None)
         if branch and branch.flow is Flow.BRANCH and _tests_result(program, after[: after.index(branch) + 1]):
-            outcomes = [_leads_to(program, start, site) for start in (branch.target, _end(branch))]
+            outcomes = [_leads_to(program, start, site) for start in (branch.target, branch.end)]
             if any(outcomes) and not all(outcomes):
                 return True
     return False
@@ -112,9 +112,5 @@ def _leads_to(program: Program, address: int | None, site: int | None) -> bool:
         instruction, _source = program.instruction_at(address)
         if instruction is None or instruction.flow not in (Flow.NEXT, Flow.CALL, Flow.JUMP):
             return False
-        address = instruction.target if instruction.flow is Flow.JUMP else _end(instruction)
+        address = instruction.target if instruction.flow is Flow.JUMP else instruction.end
     return False
-
-
-def _end(instruction: Instruction) -> int:
-    return (instruction.address or 0) + len(instruction.data)

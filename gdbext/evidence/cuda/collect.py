@@ -15,8 +15,6 @@ from gdbext.evidence.target import Origin, Thread
 
 __all__ = ["with_cuda"]
 
-_ABOUT_THE_BUILD = ("no-image", "ptx")
-
 
 def with_cuda(crash: Crash, program: Program, thread: Thread, request: CudaRequest) -> Crash:
     failure, cautions = host_failure(program, thread, request.asked)
@@ -40,7 +38,7 @@ def with_cuda(crash: Crash, program: Program, thread: Thread, request: CudaReque
         call = frame.pc - (frame is not frames[0])
         caller = locate_fully(program, call, None, package_of(program, program.image_at(call)))
         crash = replace(crash, caller=replace(caller, function_offset=None, source_text=None))
-    if failure.error and failure.error.kind in _ABOUT_THE_BUILD:
+    if failure.error and failure.error.about_the_build:
         return _with_local_gpu(replace(crash, local_files=_local_files(program)))
     return crash
 
