@@ -1,11 +1,14 @@
 """Folders that are slow to fill, kept between test runs and shared by parallel workers."""
 
 import fcntl
+import os
 import shutil
 
 from tests.support.paths import CACHE
 
 INSTALL_TIMEOUT = 900
+REAL_HOME = {"HOME": os.environ.get("HOME")}
+"""For installers. The test that happens to fill a folder may have replaced the home folder, and be watching it."""
 
 
 def folder(name, *, is_current, fill):

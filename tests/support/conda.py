@@ -9,7 +9,7 @@ def environment(name, *specs):
     def create(prefix):
         conda = tools.require("micromamba", "mamba", "conda")
         options = ["--yes", "--quiet", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"]
-        process.run(conda, "create", *options, *specs, timeout=cache.INSTALL_TIMEOUT).check()
+        process.run(conda, "create", *options, *specs, env=cache.REAL_HOME, timeout=cache.INSTALL_TIMEOUT).check()
 
     return cache.folder(name, is_current=lambda prefix: (prefix / "conda-meta" / "history").exists(), fill=create)
 

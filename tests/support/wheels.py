@@ -16,7 +16,8 @@ def python(name, *requirements):
     def create(prefix):
         process.run(sys.executable, "-m", "venv", "--without-pip", prefix).check()
         pip = [sys.executable, "-m", "pip", "--python", prefix / "bin" / "python"]
-        process.run(*pip, "install", "--quiet", "--no-compile", *requirements, timeout=cache.INSTALL_TIMEOUT).check()
+        options = {"env": cache.REAL_HOME, "timeout": cache.INSTALL_TIMEOUT}
+        process.run(*pip, "install", "--quiet", "--no-compile", *requirements, **options).check()
         (prefix / "contents.txt").write_text(wanted)
 
     return cache.folder(f"wheels-{name}", is_current=is_current, fill=create) / "bin" / "python"
