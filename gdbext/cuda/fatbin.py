@@ -4,19 +4,20 @@ NVIDIA documents no more than the container's magic (fatbinary_section.h); the t
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 
 from gdbext.cuda.targets import Fit, GpuCode, Target, fit
+from gdbext.elf.archive import ARCHIVE_MAGIC, members
 from gdbext.elf.file import ElfFile
-from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, read_header
+from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, header_in
 from gdbext.elf.mapped import Data, map_file
 
-__all__ = ["FatBinary", "cubin_target", "fat_binaries", "fat_binaries_at"]
+__all__ = ["FATBIN_MAGIC", "FatBinary", "cubin_target", "fat_binaries", "fat_binaries_at"]
 
 _SECTIONS = (".nv_fatbin", "__nv_relfatbin")
-_MAGIC = struct.pack("<IH", 0xBA55ED50, 1)  # and the version
+FATBIN_MAGIC = struct.pack("<IH", 0xBA55ED50, 1)  # and the version
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, minor and major version, sm, flags
 _PTX, _CUBIN = 1, 2  # other kinds, such as LTO's intermediate code, are for the linker
@@ -28,9 +29,6 @@ _CUBIN_IDENT = struct.Struct("<8xB9xH")  # EI_ABIVERSION, e_machine
 _ABI_7_ARCH_SPECIFIC, _ABI_8_ARCH_SPECIFIC = 0x800, 0x8  # in e_flags
 _COMPAT_ATTRIBUTE = struct.Struct("<BBH")  # format, attribute, the value or its size
 _SIZED_FORMAT, _ARCH_SPECIFIC_ATTRIBUTE, _MAX_COMPAT_BYTES = 4, 9, 4096
-
-_ARCHIVE_MAGIC = b"!<arch>\n"
-_MEMBER = struct.Struct("48x10s2x")  # <ar.h>: the size, in decimal
 
 
 @dataclass(frozen=True)
@@ -56,13 +54,15 @@ def fat_binaries(elf: ElfFile) -> list[FatBinary]:
     return [found for s in sections for found in _containers(elf.data, s.offset, s.offset + s.size)]
 
 
-def fat_binaries_at(path: str) -> list[FatBinary]:
+def fat_binaries_at(path: str, data: Data | None = None) -> list[FatBinary]:
     """Also those of a static archive or a bare fat binary. Any other file has none."""
-    data = map_file(path)
-    if data[: len(_MAGIC)] == _MAGIC:
+    data = map_file(path) if data is None else data
+    if data[: len(FATBIN_MAGIC)] == FATBIN_MAGIC:
         return list(_containers(data, 0, len(data)))
-    parts = islice(_members(data), _MAX_HEADERS) if data[: len(_ARCHIVE_MAGIC)] == _ARCHIVE_MAGIC else [data]
-    return [found for part in parts if _is_elf(part) for found in fat_binaries(ElfFile(path, part))]
+    parts: Iterable[Data] = [data]
+    if data[: len(ARCHIVE_MAGIC)] == ARCHIVE_MAGIC:
+        parts = (data[offset : offset + size] for _, offset, size in islice(members(data), _MAX_HEADERS))
+    return [found for part in parts if header_in(part) for found in fat_binaries(ElfFile(path, part))]
 
 
 def cubin_target(elf: ElfFile) -> Target | None:
@@ -93,7 +93,7 @@ def _containers(data: Data, at: int, end: int) -> Iterator[FatBinary]:
     """The linker puts them one after another, with padding between."""
     end, budget = min(end, len(data)), _MAX_HEADERS
     while at < end and budget > 0:
-        at = data.find(_MAGIC, at, end)
+        at = data.find(FATBIN_MAGIC, at, end)
         if at < 0 or at + _CONTAINER.size > end:
             return
         header_size, size = _CONTAINER.unpack_from(data, at)
@@ -120,18 +120,3 @@ def _entries(data: Data, at: int, end: int) -> Iterator[tuple[GpuCode | None, in
             return
         target = Target(sm, "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else "")
         yield GpuCode(target, (major, minor) if kind == _PTX else None) if kind in (_PTX, _CUBIN) else None, at
-
-
-def _members(archive: Data) -> Iterator[bytes]:
-    at = len(_ARCHIVE_MAGIC)
-    while at + _MEMBER.size <= len(archive):
-        digits = _MEMBER.unpack_from(archive, at)[0].strip()
-        if not digits.isdigit():
-            return
-        at, size = at + _MEMBER.size, int(digits)
-        yield archive[at : at + size]
-        at += size + size % 2
-
-
-def _is_elf(data: Data) -> bool:
-    return data[: len(MAGIC)] == MAGIC and read_header(lambda at, size: data[at : at + size]) is not None

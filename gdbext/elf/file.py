@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from gdbext.elf.headers import PT_LOAD, PT_NOTE, Note, Section, Segment, build_id_in, notes_in, read_header
+from gdbext.elf.headers import PT_LOAD, PT_NOTE, SHT_NOBITS, Note, Section, Segment, build_id_in, notes_in, read_header
 from gdbext.elf.mapped import Data, map_file
 from gdbext.errors import InputError
 
 __all__ = ["ElfFile", "file_offset", "link_base"]
 
-_SHT_NOTE, _SHT_NOBITS = 7, 8
+_SHT_NOTE = 7
 _MAX_NAME_BYTES = 1 << 16
 _MAX_NOTE_BYTES = 1 << 20
 _MAX_NOTE_TABLES = 64
@@ -51,13 +51,13 @@ class ElfFile:
 
     @cached_property
     def _sections_by_name(self) -> dict[str, Section]:
-        return {self.section_name(s): s for s in reversed(self.sections) if s.type != _SHT_NOBITS}
+        return {self.section_name(s): s for s in reversed(self.sections) if s.type != SHT_NOBITS}
 
     def section(self, name: str) -> Section | None:
         return self._sections_by_name.get(name)
 
     def section_at(self, address: int) -> Section | None:
-        loaded = (s for s in self.sections if s.allocated and s.type != _SHT_NOBITS)
+        loaded = (s for s in self.sections if s.allocated and s.type != SHT_NOBITS)
         return next((s for s in loaded if s.address <= address < s.address + s.size), None)
 
     def contents(self, section: Section) -> bytes:

@@ -8,10 +8,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from gdbext.elf.machines import Machine, machine_for
+from gdbext.elf.mapped import Data
 
 __all__ = [
     "EM_CUDA",
     "ET_CORE",
+    "ET_EXEC",
     "ET_REL",
     "MAGIC",
     "PT_DYNAMIC",
@@ -19,12 +21,19 @@ __all__ = [
     "PT_INTERP",
     "PT_LOAD",
     "PT_NOTE",
+    "SHF_ALLOC",
+    "SHT_DYNSYM",
+    "SHT_NOBITS",
+    "SHT_REL",
+    "SHT_RELA",
+    "SHT_SYMTAB",
     "Header",
     "Note",
     "Reader",
     "Section",
     "Segment",
     "build_id_in",
+    "header_in",
     "notes_in",
     "read_header",
 ]
@@ -33,13 +42,15 @@ Reader = Callable[[int, int], bytes]
 """Given a position and a size, as many of those bytes as there are."""
 
 MAGIC = b"\x7fELF"
-ET_REL, ET_CORE = 1, 4
+ET_REL, ET_EXEC, ET_CORE = 1, 2, 4
 EM_CUDA = 190
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
+SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_DYNSYM = 2, 4, 8, 9, 11
+SHF_ALLOC = 2
 MAX_TABLE_ROWS = 1 << 20
 
 _PF_X, _PF_W = 1, 2
-_SHF_WRITE, _SHF_ALLOC, _SHF_EXECINSTR = 1, 2, 4
+_SHF_WRITE, _SHF_EXECINSTR = 1, 4
 _PN_XNUM = _SHN_XINDEX = 0xFFFF
 _NT_GNU_BUILD_ID, _NT_GO_BUILD_ID = 3, 4
 _MAX_ID_BYTES = 128
@@ -83,7 +94,7 @@ class Section(NamedTuple):
 
     @property
     def allocated(self) -> bool:
-        return bool(self.flags & _SHF_ALLOC)
+        return bool(self.flags & SHF_ALLOC)
 
     @property
     def writable(self) -> bool:
@@ -159,6 +170,10 @@ def read_header(read: Reader) -> Header | None:
     return Header(
         word_size, order, kind, machine_for(machine, word_size), entry, flags, phoff, phnum, shoff, shnum, shstrndx
     )
+
+
+def header_in(data: Data, start: int = 0) -> Header | None:
+    return read_header(lambda offset, size: data[start + offset : start + offset + size])
 
 
 def notes_in(data: bytes, order: str, align: int = 4) -> Iterator[Note]:

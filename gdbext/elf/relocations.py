@@ -1,17 +1,27 @@
-"""Dynamic relocations: what the loader writes into a file's slots."""
+"""Relocations: what the linker or the loader writes into a file's slots."""
 
 import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdbext.elf.file import ElfFile
-from gdbext.elf.symbols import SymbolTable, symbol_tables
+from gdbext.elf.headers import SHT_REL, SHT_RELA, Section
+from gdbext.elf.symbols import STT_GNU_IFUNC, dynamic_symbols
 
-__all__ = ["Relocation", "has_ifunc", "imported_at", "relocations"]
+__all__ = [
+    "IRELATIVE",
+    "RELATIVE",
+    "STUB_SECTIONS",
+    "Relocation",
+    "has_ifunc",
+    "imported_at",
+    "relocations",
+    "relocations_in",
+]
 
-_SHT_RELA, _SHT_REL = 4, 9
-_STT_GNU_IFUNC = 10
-_IRELATIVE = {"x86_64": 37, "i386": 42, "aarch64": 1032, "arm": 160, "riscv64": 58}
+STUB_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
+RELATIVE = {"x86_64": 8, "i386": 8, "aarch64": 1027, "arm": 23, "riscv64": 3}
+IRELATIVE = {"x86_64": 37, "i386": 42, "aarch64": 1032, "arm": 160, "riscv64": 58}
 
 
 class Relocation(NamedTuple):
@@ -23,27 +33,30 @@ class Relocation(NamedTuple):
 
 
 def relocations(elf: ElfFile) -> Iterator[Relocation]:
+    for section in (s for s in elf.sections if s.allocated and s.type in (SHT_RELA, SHT_REL)):
+        yield from relocations_in(elf, section)
+
+
+def relocations_in(elf: ElfFile, section: Section) -> Iterator[Relocation]:
     header = elf.header
-    type_bits = 32 if header.word_size == 8 else 8
-    for section in (s for s in elf.sections if s.allocated and s.type in (_SHT_RELA, _SHT_REL)):
-        row = struct.Struct(header.order + 2 * header.word + (header.word.lower() if section.type == _SHT_RELA else ""))
-        data = elf.contents(section)
-        for address, info, *addend in row.iter_unpack(data[: len(data) - len(data) % row.size]):
-            yield Relocation(address, info & ((1 << type_bits) - 1), info >> type_bits, addend[0] if addend else None)
+    bits = 32 if header.word_size == 8 else 8
+    mask, new = (1 << bits) - 1, tuple.__new__
+    row = struct.Struct(header.order + 2 * header.word + (header.word.lower() if section.type == SHT_RELA else ""))
+    data = elf.contents(section)
+    rows = row.iter_unpack(data[: len(data) - len(data) % row.size])
+    if section.type == SHT_RELA:
+        return (new(Relocation, (address, info & mask, info >> bits, addend)) for address, info, addend in rows)
+    return (new(Relocation, (address, info & mask, info >> bits, None)) for address, info in rows)
 
 
 def imported_at(elf: ElfFile, slots: set[int]) -> dict[int, str]:
     """The name of the symbol that the loader puts into each of these slots."""
-    table = _dynamic_symbols(elf)
+    table = dynamic_symbols(elf)
     found = (r for r in relocations(elf) if r.address in slots and table and 0 < r.symbol < len(table))
     return {r.address: elf.string_at(table[r.symbol].name_offset) for r in found if table} if slots else {}
 
 
 def has_ifunc(elf: ElfFile) -> bool:
-    irelative = _IRELATIVE.get(elf.header.machine.name)
-    defined = (s for s in _dynamic_symbols(elf) or () if s.section)
-    return any(s.type == _STT_GNU_IFUNC for s in defined) or any(r.type == irelative for r in relocations(elf))
-
-
-def _dynamic_symbols(elf: ElfFile) -> SymbolTable | None:
-    return next((table for table in symbol_tables(elf) if table.dynamic), None)
+    irelative = IRELATIVE.get(elf.header.machine.name)
+    defined = (s for s in dynamic_symbols(elf) or () if s.section)
+    return any(s.type == STT_GNU_IFUNC for s in defined) or any(r.type == irelative for r in relocations(elf))

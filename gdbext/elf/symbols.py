@@ -5,12 +5,23 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdbext.elf.file import ElfFile
-from gdbext.elf.headers import Section
+from gdbext.elf.headers import SHT_DYNSYM, SHT_SYMTAB, Section
 
-__all__ = ["Symbol", "SymbolTable", "function_at", "is_thumb", "symbol_tables"]
+__all__ = [
+    "STT_FUNC",
+    "STT_GNU_IFUNC",
+    "STT_NOTYPE",
+    "STT_OBJECT",
+    "STT_TLS",
+    "Symbol",
+    "SymbolTable",
+    "dynamic_symbols",
+    "function_at",
+    "is_thumb",
+    "symbol_tables",
+]
 
-_SHT_SYMTAB, _SHT_DYNSYM = 2, 11
-_STT_NOTYPE, _STT_OBJECT, _STT_FUNC, _STT_GNU_IFUNC = 0, 1, 2, 10
+STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_TLS, STT_GNU_IFUNC = 0, 1, 2, 6, 10
 _STB_LOCAL = 0
 _ROW = {4: "IIIBBH", 8: "IBBHQQ"}  # Elf32_Sym, Elf64_Sym
 _VALUE_AT = {4: 4, 8: 8}
@@ -30,7 +41,7 @@ class Symbol(NamedTuple):
 
     @property
     def is_code(self) -> bool:
-        return bool(self.section) and self.type in (_STT_FUNC, _STT_GNU_IFUNC, _STT_NOTYPE)
+        return bool(self.section) and self.type in (STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE)
 
 
 class SymbolTable:
@@ -41,7 +52,7 @@ class SymbolTable:
         self._count = max(0, min(section.size, len(elf.data) - section.offset)) // self._row.size
         self._strings = elf.sections[section.link]
         self._marks_thumb = elf.header.machine.name == "arm"  # by the lowest bit of a function's address
-        self.dynamic = section.type == _SHT_DYNSYM
+        self.dynamic = section.type == SHT_DYNSYM
 
     def __len__(self) -> int:
         return self._count
@@ -55,11 +66,19 @@ class SymbolTable:
         else:
             name, address, size, info, _, section = row
         kind, local = info & 0xF, info >> 4 == _STB_LOCAL
-        thumb = self._marks_thumb and kind != _STT_OBJECT and bool(address & 1)
+        thumb = self._marks_thumb and kind != STT_OBJECT and bool(address & 1)
         return Symbol(self._strings.offset + name, address - thumb, size, kind, local, section, thumb)
 
     def __iter__(self) -> Iterator[Symbol]:
         return map(self.__getitem__, range(self._count))
+
+    def rows(self) -> Iterator[tuple[int, int, int, int, int]]:
+        """Name offset, value, size, type and section of each. Several times faster than making every `Symbol`."""
+        rows = self._row.iter_unpack(self._elf.read_at(self._start, self._count * self._row.size))
+        names = self._strings.offset
+        if self._elf.header.word_size == 8:
+            return ((names + name, value, size, info & 0xF, section) for name, info, _, section, value, size in rows)
+        return ((names + name, value, size, info & 0xF, section) for name, value, size, info, _, section in rows)
 
     def near(self, address: int) -> Iterator[Symbol]:
         """The code symbols that start at or before `address`, from the nearest 64 KB block that has a sized one."""
@@ -102,8 +121,12 @@ def _positions(column: bytes, value: int) -> Iterator[int]:
 
 def symbol_tables(elf: ElfFile) -> list[SymbolTable]:
     """The full table, then the dynamic one."""
-    found = (next((s for s in elf.sections if s.type == kind), None) for kind in (_SHT_SYMTAB, _SHT_DYNSYM))
+    found = (next((s for s in elf.sections if s.type == kind), None) for kind in (SHT_SYMTAB, SHT_DYNSYM))
     return [SymbolTable(elf, section) for section in found if section and section.link < len(elf.sections)]
+
+
+def dynamic_symbols(elf: ElfFile) -> SymbolTable | None:
+    return next((table for table in symbol_tables(elf) if table.dynamic), None)
 
 
 def function_at(elf: ElfFile, address: int, starting_at: int | None = None) -> tuple[str, int, int] | None:

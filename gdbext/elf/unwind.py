@@ -2,13 +2,13 @@
 
 import struct
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import overload
 
-from gdbext.elf.file import ElfFile
+from gdbext.elf.file import ElfFile, file_offset
 from gdbext.elf.headers import PT_GNU_EH_FRAME, Header, Reader, Segment
 
-__all__ = ["UnwindTable", "bounds_in", "file_unwind_table", "unwind_table"]
+__all__ = ["UnwindTable", "all_bounds", "bounds_in", "file_unwind_table", "unwind_table"]
 
 Bounds = tuple[int, int]
 UnwindTable = Sequence[Bounds]
@@ -126,6 +126,19 @@ class _SearchTable(Sequence[Bounds]):
         start, fde = (self._base + distance for distance in self._row.unpack(row))
         return self._entries.bounds(fde) or (start, start)
 
+    def whole(self, elf: ElfFile) -> Iterator[Bounds]:
+        """Nearly every entry holds its start as a 32-bit distance, and then its size. Any other takes the long way."""
+        rows = self._read(self._rows, self._count * self._row.size)
+        base, unpack = self._base, struct.Struct(elf.header.order + "8xiI").unpack_from
+        shift = None
+        for start, fde in self._row.iter_unpack(rows[: len(rows) - len(rows) % self._row.size]):
+            shift = (file_offset(elf.segments, base + fde) or 0) - fde if shift is None else shift
+            distance, size = unpack(elf.data, shift + fde) if 0 <= shift + fde <= len(elf.data) - 16 else (0, 0)
+            if distance and fde + 8 + distance == start:
+                yield base + start, base + start + size
+            elif bounds := self._entries.bounds(base + fde):
+                yield bounds
+
 
 def unwind_table(read: Reader, header: Header, segments: list[Segment]) -> UnwindTable:
     """The table that the program itself uses. `read` takes link-time addresses, of a file or of memory."""
@@ -140,6 +153,12 @@ def unwind_table(read: Reader, header: Header, segments: list[Segment]) -> Unwin
 
 def file_unwind_table(elf: ElfFile) -> UnwindTable:
     return unwind_table(elf.read, elf.header, elf.segments) or _walk_eh_frame(elf)
+
+
+def all_bounds(elf: ElfFile) -> Iterable[Bounds]:
+    """The same entries, much faster for one who reads them all."""
+    table = file_unwind_table(elf)
+    return table.whole(elf) if isinstance(table, _SearchTable) else table
 
 
 def _walk_eh_frame(elf: ElfFile) -> list[Bounds]:

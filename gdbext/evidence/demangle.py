@@ -1,21 +1,30 @@
 """C++ and Rust names through `c++filt`, where there is one."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-__all__ = ["demangle", "readable_name"]
+__all__ = ["demangle", "readable_name", "readable_names"]
 
 _TIMEOUT_SECONDS = 5
+_MANGLED = re.compile(r"_[ZR][\w.$]+", re.ASCII)
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16}\]")
 
 
 def readable_name(name: str, by_gdb: Callable[[str], str | None] | None = None) -> str:
     """Without a symbol version, and demangled."""
     name = name.partition("@")[0] or name
-    if not re.fullmatch(r"_[ZR][\w.$]+", name, re.ASCII):
+    if not _MANGLED.fullmatch(name):
         return name
     return _RUST_HASH.sub("", (by_gdb and by_gdb(name)) or demangle(name))
+
+
+def readable_names(names: Iterable[str]) -> dict[str, str]:
+    """Likewise, with one run of `c++filt` for them all."""
+    plain = {name: name.partition("@")[0] or name for name in names}
+    mangled = sorted(set(filter(_MANGLED.fullmatch, plain.values())))
+    found = dict(zip(mangled, demangle("\n".join(mangled)).splitlines() if mangled else (), strict=False))
+    return {name: readable_name(name, found.get) for name in plain}
 
 
 @lru_cache(4096)

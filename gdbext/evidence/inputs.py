@@ -14,7 +14,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.elf.compressed import is_compressed, spooled, unpacked
 from gdbext.elf.core import CoreFile
 from gdbext.elf.file import ElfFile
-from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, read_header
+from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, header_in
 from gdbext.elf.mapped import Data, map_file, open_regular
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.collect import Collector
@@ -61,7 +61,7 @@ class Input:
 
 
 def content_of(head: bytes) -> Content:
-    if header := read_header(lambda offset, size: head[offset : offset + size]):
+    if header := header_in(head):
         if header.type != ET_CORE:
             return Content.PROGRAM
         return Content.GPU_DUMP if header.machine.number == EM_CUDA else Content.CORE

@@ -15,15 +15,14 @@ from gdbext.evidence.platforms import platform
 from gdbext.evidence.target import Origin, Target
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Architecture, Flow, Instruction, Kind, Syntax
+from gdbext.isa.stubs import STUB_BYTES, slot_of_stub
 
 __all__ = ["MAX_FUNCTION_BYTES", "Extent", "Function", "Program"]
 
 MAX_FUNCTION_BYTES = 1 << 20
 _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
-_STUB_BYTES, _STUB_INSTRUCTIONS = 24, 6
 _MAX_RESTARTS = 8
-_JUMP_BY_EBX = b"\xff\xa3"
 
 Bounds = Literal["symbol", "unwind-table", "window"]
 
@@ -129,20 +128,13 @@ class Program:
 
     def stub_slot(self, address: int) -> int | None:
         """Where `address` is a stub of the linkage table, the slot that it jumps through."""
-        isa = architecture(self.target.machine.name)
-        for instruction in islice(isa.sweep(self.code(address, _STUB_BYTES)[0], address), _STUB_INSTRUCTIONS):
-            if instruction.flow is not Flow.NEXT:
-                return instruction.slot or self._slot_by_ebx(instruction) if instruction.flow is Flow.JUMP else None
-        return None
 
-    def _slot_by_ebx(self, jump: Instruction) -> int | None:
-        """i386's position-independent stubs count from the global offset table, whose address is in ebx."""
-        image = self.image_at(jump.address or 0)
-        if self.target.machine.name != "i386" or not jump.data.startswith(_JUMP_BY_EBX) or not (image and image.elf):
-            return None
-        table = image.elf.section(".got.plt") or image.elf.section(".got")
-        distance = int.from_bytes(jump.data[len(_JUMP_BY_EBX) :], "little", signed=True)
-        return image.bias + table.address + distance if table else None
+        def offset_table() -> int | None:
+            image = self.image_at(address)
+            table = image and image.elf and (image.elf.section(".got.plt") or image.elf.section(".got"))
+            return image.bias + table.address if image and table else None
+
+        return slot_of_stub(self.target.machine.name, self.code(address, STUB_BYTES)[0], address, offset_table)
 
     def _isa_at(self, address: int) -> Architecture:
         name = self._instruction_sets.get(address, self.target.machine.name)
