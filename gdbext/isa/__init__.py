@@ -2,13 +2,18 @@
 
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from gdbext.errors import UsageError
 from gdbext.isa.instruction import Architecture
 
-__all__ = ["ARCHITECTURES", "architecture"]
+if TYPE_CHECKING:
+    from gdbext.isa.tracing import Tracer
 
-# Each module has `load(name) -> Architecture`, and is imported on first use because decoders are slow to import.
+__all__ = ["ARCHITECTURES", "architecture", "tracer"]
+
+# Each module has `load(name) -> Architecture` and `load_tracer(architecture) -> Tracer`. It is imported on first use,
+# because decoders are slow to import.
 ARCHITECTURES = {
     "x86_64": "gdbext.isa.x86",
     "i386": "gdbext.isa.x86",
@@ -24,4 +29,11 @@ def architecture(name: str) -> Architecture:
     if name not in ARCHITECTURES:
         raise UsageError(f"gdbext cannot decode {name} code", f"It supports {', '.join(ARCHITECTURES)}.")
     loaded: Architecture = import_module(ARCHITECTURES[name]).load(name)
+    return loaded
+
+
+@cache
+def tracer(name: str) -> "Tracer":
+    isa = architecture(name)
+    loaded: Tracer = import_module(ARCHITECTURES[name]).load_tracer(isa)
     return loaded

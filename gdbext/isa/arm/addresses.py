@@ -6,7 +6,7 @@ from dataclasses import replace
 from gdbext.isa.arm.form import Form
 from gdbext.isa.instruction import Flow, Instruction
 
-__all__ = ["Tracker", "literal", "program_counter"]
+__all__ = ["MASK", "Tracker", "literal", "program_counter"]
 
 MASK = 0xFFFFFFFF
 MEMORY = re.compile(r"\[(\w+)(?:, #(-?\w+))?\]!?$")

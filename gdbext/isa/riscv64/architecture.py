@@ -10,12 +10,15 @@ from gdbext.isa.riscv64.addresses import with_addresses
 from gdbext.isa.riscv64.decoder import decode_unit, length
 from gdbext.isa.riscv64.text import from_text
 
-__all__ = ["RiscV64"]
+__all__ = ["RiscV64", "split_units", "without_plain_operands"]
 
 # The low two bits of an instruction give its length, so code can be cut up without being decoded.
 _INSTRUCTION = re.compile(b"[%s].{0,3}|.." % re.escape(bytes(range(3, 256, 4))), re.DOTALL)
 # Loads, stores, branches, jumps and lui: their opcode and funct3 settle what they need, whatever the operands.
 _PLAIN_OPCODES = frozenset({0x03, 0x23, 0x37, 0x63, 0x67, 0x6F})
+# Likewise addi, addiw, andi, and the loads and stores of float and double.
+_PLAIN_FORMS = frozenset({(0x13, 0), (0x1B, 0), (0x13, 7), (0x07, 2), (0x07, 3), (0x27, 2), (0x27, 3)})
+_ARITHMETIC = frozenset({0x13, 0x1B, 0x33, 0x3B})
 _OPCODE_BITS = 0x7F
 _FUNCT3_BITS = 0x70
 
@@ -38,9 +41,9 @@ class RiscV64(CapstoneArchitecture):
 
     def count_units(self, data: bytes) -> Counter[bytes]:
         units: Counter[bytes] = Counter()
-        for unit, count in Counter(_INSTRUCTION.findall(data)).items():
+        for unit, count in Counter(split_units(data)).items():
             if len(unit) == length(unit):
-                units[_without_plain_operands(unit)] += count
+                units[without_plain_operands(unit)] += count
         return units
 
     def demand(self, unit: bytes) -> Demand | None:
@@ -53,6 +56,17 @@ class RiscV64(CapstoneArchitecture):
         return None
 
 
-def _without_plain_operands(unit: bytes) -> bytes:
+def split_units(data: bytes) -> list[bytes]:
+    """The last may be cut short."""
+    return _INSTRUCTION.findall(data)
+
+
+def without_plain_operands(unit: bytes) -> bytes:
     opcode = unit[0] & _OPCODE_BITS
-    return bytes((opcode, unit[1] & _FUNCT3_BITS, 0, 0)) if opcode in _PLAIN_OPCODES else unit
+    funct3 = unit[1] & _FUNCT3_BITS if opcode & 3 == 3 else 0
+    plain = opcode in _PLAIN_OPCODES or (opcode, funct3 >> 4) in _PLAIN_FORMS
+    if opcode in _ARITHMETIC and not plain:  # with x1 as its destination and first source
+        return (
+            bytes((opcode | 0x80, funct3 | 0x80, unit[2] & 0xF0, unit[3])) if unit[0] & 0x80 or unit[1] & 0xF else unit
+        )
+    return bytes((opcode, funct3, 0, 0)) if plain else unit

@@ -11,7 +11,7 @@ from gdbext.isa.instruction import Demand
 from gdbext.isa.x86.flags import linux_flags
 from gdbext.isa.x86.forms import Form, describe
 
-__all__ = ["DECODER_OPTIONS", "code_demand", "code_flags", "code_form", "constant_names"]
+__all__ = ["DECODER_OPTIONS", "blank", "code_demand", "code_flags", "code_form", "constant_names"]
 
 # Without it iced takes MPX for the NOPs whose encodings it has.
 DECODER_OPTIONS = DecoderOptions.MPX

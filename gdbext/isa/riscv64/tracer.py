@@ -1,0 +1,102 @@
+"""Following RISC-V code. A survey reads the instructions' bits; formats are from the unprivileged manual."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+
+from gdbext.isa.instruction import Demand, Flow
+from gdbext.isa.riscv64.architecture import RiscV64, split_units, without_plain_operands
+from gdbext.isa.riscv64.meaning import split_operands
+from gdbext.isa.tracing import Effect, Memory, Step, Survey, Tracer, Wanted, needed
+
+__all__ = ["RiscV64Tracer"]
+
+_REGISTER = re.compile(r"f?[ast]\d+|v\d+|ra|sp|gp|tp")
+_MEMORY = re.compile(r"(-?\w*)\((\w+)\)")
+_ACCESS = re.compile(r"(?:c\.)?f?([ls])([bhwd])u?")
+_SIZES = {"b": 1, "h": 2, "w": 4, "d": 8}
+_AUIPC, _LUI, _JAL, _STORE, _ADD_IMMEDIATE = 0x17, 0x37, 0x6F, 0x23, 0x13
+_WITH_OFFSET = frozenset({0x03, 0x07, 0x67, _ADD_IMMEDIATE, _STORE})
+# By quadrant and funct3, the compressed instructions among which no extension has put any of its own.
+_PLAIN_SHORT = frozenset(product(range(3), range(8))) - {(0, 0), (0, 4), (1, 3), (1, 4)}
+_SHORT_JUMP = (0xE003, 0xA001)
+_SHORT_JUMP_BITS = (5, 1, 2, 3, 7, 6, 10, 8, 9, 4, 11)  # where bits 2 to 12 go
+
+
+class RiscV64Tracer(Tracer):
+    arguments = tuple(f"a{number}" for number in range(8))
+    result, stack = "a0", "sp"
+    preserved = frozenset({"sp", "gp", *(f"s{number}" for number in range(12))})
+    padding = bytes.fromhex("00 01 13")
+    alignment = 2
+
+    def __init__(self, isa: RiscV64) -> None:
+        super().__init__(isa)
+        self._demand = lru_cache(1 << 18)(isa.demand)
+
+    def effect(self, step: Step) -> Effect:
+        effect = _effect(step.raw.text or "", step.flow)
+        if effect.value and step.raw.mnemonic == "auipc":
+            return effect._replace(value=Memory(offset=step.address + effect.value.offset))
+        return effect
+
+    def survey(self, data: bytes, address: int, wanted: Wanted) -> Survey:
+        units = split_units(data)
+        demands: Counter[Demand] = Counter()
+        doubtful = False
+        for unit, count in Counter(units).items():
+            if unit[0] & 0x7F == _AUIPC or (len(unit) == 2 and (unit[0] & 3, unit[1] >> 5) in _PLAIN_SHORT):
+                continue
+            demand = self._demand(without_plain_operands(unit)) if len(unit) in (2, 4) and any(unit) else None
+            doubtful |= demand is None
+            if demand and (demand := needed(demand)):
+                demands[demand] += count
+        return Survey(demands, () if wanted is Wanted.NONE else set(_addresses(units, address)), doubtful=doubtful)
+
+
+def _addresses(units: list[bytes], here: int) -> Iterator[int]:
+    known: dict[int, int] = {}
+    for unit in units:
+        word = int.from_bytes(unit, "little", signed=True)
+        opcode, written = word & 0x7F, word >> 7 & 31
+        if opcode in (_AUIPC, _LUI):
+            known[written] = (word & ~0xFFF) + (here if opcode == _AUIPC else 0)
+            yield known[written]  # an offset of zero may be compressed, or left out
+        elif opcode in _WITH_OFFSET and (base := known.get(word >> 15 & 31)) is not None:
+            found = base + (word >> 20 & ~31 | written if opcode == _STORE else word >> 20)
+            if opcode == _ADD_IMMEDIATE:
+                known[written] = found
+            yield found
+        elif opcode == _JAL:
+            yield here + (word >> 31 << 20 | word & 0xFF000 | word >> 9 & 0x800 | word >> 20 & 0x7FE)
+        elif word & _SHORT_JUMP[0] == _SHORT_JUMP[1]:
+            distance = sum((word >> bit & 1) << place for bit, place in enumerate(_SHORT_JUMP_BITS, 2))
+            yield here + distance - (distance & 0x800) * 2
+        here += len(unit)
+
+
+@lru_cache(1 << 16)
+def _effect(text: str, flow: Flow) -> Effect:
+    mnemonic, _, rest = text.partition(" ")
+    operands = split_operands(rest)
+    named = tuple(operand for operand in operands if _REGISTER.fullmatch(operand))
+    place = _MEMORY.fullmatch(operands[-1]) if operands else None
+    if flow is not Flow.NEXT:
+        return Effect(reads=(place[2],) if place else named[-1:] if flow is not Flow.BRANCH else named, copies=True)
+    if place and (access := _ACCESS.fullmatch(mnemonic)):
+        memory = Memory(place[2], None, int(place[1] or "0", 0), _SIZES[access[2]])
+        if access[1] == "l":
+            return Effect(named, (), memory, copies=True)
+        return Effect((), named, store=memory, value=None if named else Memory(), copies=bool(named))
+    if not named or named[0] != operands[0]:
+        return Effect()
+    if mnemonic == "ori":
+        return Effect(named[:1], named[1:], sets_bits=True)
+    value = None
+    if mnemonic in ("auipc", "lui"):
+        value = Memory(offset=(int(operands[1], 0) ^ 1 << 19) - (1 << 19) << 12)
+    elif mnemonic in ("li", "addi", "mv") and len(named) <= 2:
+        value = Memory(named[1] if named[1:] else None, None, 0 if mnemonic == "mv" else int(operands[-1], 0))
+    return Effect(named[:1], named[1:], value=value, page=mnemonic in ("auipc", "lui"), selects="czero" in mnemonic)

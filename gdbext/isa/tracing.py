@@ -1,0 +1,156 @@
+"""What following code through a whole file needs of an architecture: less than `Instruction` says, and much faster."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from enum import Enum
+from typing import Any, NamedTuple
+
+from gdbext.isa.instruction import Architecture, Demand, Flow, Instruction, Kind
+
+__all__ = ["FLAGS", "TERMINATORS", "Effect", "Look", "Memory", "Step", "Survey", "Tracer", "Wanted", "needed"]
+
+FLAGS = "flags"
+"""The condition codes, as if they were a register."""
+TERMINATORS = (Flow.JUMP, Flow.RETURN, Flow.STOP)
+
+
+class Look(Enum):
+    """What bytes look like, where nothing else says whether they are code."""
+
+    CODE = "code"
+    FILLER = "filler"
+    """Padding, or a constant that the code before it loads."""
+    ODD = "odd"
+    """Valid, but programs hardly ever have it, and data often decodes so."""
+    INVALID = "invalid"
+
+
+class Step(NamedTuple):
+    address: int
+    end: int
+    flow: Flow
+    target: int | None
+    demand: Demand | None
+    """None for the baseline."""
+    look: Look
+    raw: Any
+    """For `Tracer.effect`."""
+
+
+class Memory(NamedTuple):
+    """base + second + offset, where the second is an index. Registers are named at their full width."""
+
+    base: str | None = None
+    second: str | None = None
+    offset: int = 0
+    size: int = 0
+
+
+class Effect(NamedTuple):
+    """How an instruction moves values. What it writes or stores depends on what it reads and loads."""
+
+    writes: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    load: Memory | None = None
+    store: Memory | None = None
+    value: Memory | None = None
+    """The first of `writes` gets this sum, not what is stored there."""
+    copies: bool = False
+    """What is loaded or stored is unchanged."""
+    page: bool = False
+    """`value` is only the upper part of an address."""
+    selects: bool = False
+    """A conditional move."""
+    sets_bits: bool = False
+    """An `or` with a constant."""
+    asks_cpu: bool = False
+    pushes: int = 0
+    """Bytes by which the stack grows afterwards."""
+
+
+class Wanted(Enum):
+    """Which addresses a survey is to find. Each costs time."""
+
+    NONE = "none"
+    RELATIVE = "relative"
+    ALL = "all"
+    """Any constant may be one, as in a program that is not position-independent."""
+
+
+class Survey(NamedTuple):
+    """Of bytes that were decoded from first to last, whatever their jumps."""
+
+    demands: Mapping[Demand, int]
+    """Without the baseline."""
+    addresses: Collection[int]
+    """Numbers that the code may be using as addresses. Most are not."""
+    asks_cpu: bool = False
+    doubtful: bool = False
+    """Some of the bytes may be data."""
+
+
+class Tracer:
+    """Built on `Architecture.sweep`, which is slow. An architecture overrides what it can do faster."""
+
+    arguments: tuple[str, ...] = ()
+    result: str
+    stack: str
+    preserved: frozenset[str]
+    """Across a call."""
+    return_address_bytes = 0
+    """What a call pushes."""
+    padding = b"\0"
+    """Bytes between functions that are all among these hold no code."""
+    alignment = 1
+    questions_without_features: frozenset[int] = frozenset()
+    """What the CPU can be asked that says nothing of its extensions."""
+    knows_every_instruction = True
+    """If so, bytes that are run and do not decode may be a newer extension."""
+    bytes_per_task = 1 << 16
+    """What is worth handing to another process."""
+
+    def __init__(self, isa: Architecture) -> None:
+        self.isa = isa
+
+    def steps(self, data: bytes, address: int) -> Iterator[Step]:
+        return map(self.step_of, self.isa.sweep(data, address, "intel"))
+
+    def effect(self, step: Step) -> Effect:
+        raise NotImplementedError
+
+    def survey(self, data: bytes, address: int, wanted: Wanted) -> Survey:
+        steps = list(self.steps(data, address))
+        return Survey(
+            Counter(step.demand for step in steps if step.demand),
+            () if wanted is Wanted.NONE else set(self.addresses(steps, data)),
+            any(step.raw.mnemonic == "cpuid" for step in steps),
+            any(step.look in (Look.ODD, Look.INVALID) for step in steps),
+        )
+
+    def addresses(self, steps: list[Step], data: bytes) -> Iterator[int]:
+        for step in steps:
+            effect = self.effect(step)
+            yield from (place.offset for place in (effect.load, effect.store, effect.value) if place)
+            yield from filter(None, [step.target])
+
+    def step_of(self, found: Instruction) -> Step:
+        demand = needed(Demand(found.needs, found.alternatives, not found.runs_as))
+        flow = Flow.NEXT if found.kind is Kind.GUESSED else found.flow
+        return Step(found.address or 0, found.end, flow, found.target, demand, self.look_of(found), found)
+
+    def look_of(self, found: Instruction) -> Look:
+        if found.mnemonic == "nop" or not any(found.data):
+            return Look.FILLER
+        if found.kind in (Kind.INVALID, Kind.TRUNCATED):
+            return Look.INVALID
+        return Look.ODD if found.kind in (Kind.GUESSED, Kind.PRIVILEGED) else Look.CODE
+
+
+def needed(demand: Demand) -> Demand | None:
+    """None for the baseline, and for a hint, which any CPU may ignore."""
+    if not demand.needs or not (demand.faults or demand.needs & _CHANGES_RESULT):
+        return None
+    return demand._replace(superseded_by=None)
+
+
+_CHANGES_RESULT = frozenset({"abm", "bmi1"})  # lzcnt and tzcnt

@@ -1,0 +1,160 @@
+"""Following x86 code with iced-x86. Decoding is cheap and each attribute of an instruction dear, so few are read."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from iced_x86 import Code, Decoder, MemorySizeExt, OpKind, Register
+
+from gdbext.isa.instruction import Demand, Flow, Kind
+from gdbext.isa.tracing import Effect, Look, Memory, Step, Survey, Wanted, needed
+from gdbext.isa.x86.architecture import X86
+from gdbext.isa.x86.codes import DECODER_OPTIONS, blank, code_demand, code_form, constant_names
+from gdbext.isa.x86.decoder import flow_of
+from gdbext.isa.x86.effects import ODD, Operand, effect_of, whole_register
+from gdbext.isa.x86.encoding import LONGEST
+from gdbext.isa.x86.tracer import X86Tracer
+
+__all__ = ["IcedTracer"]
+
+# A survey sorts instructions by their code. A sort is twice an index into `_kinds`, plus one if it may hold an address.
+_DOUBTFUL, _ODD, _ASKS, _UNSORTED = range(1, 5)
+_NO_DEMANDS: dict[Demand, int] = {}
+_WITH_ADDRESS = re.compile(
+    r"REL\d|^LEA|MOFFS|^(?:MOV|CMOV|CMP|TEST|OR_|AND_|BT|SET|XCHG|CALL|JMP|PUSH|ADD_R\d).*RM\d"
+    r"|^(?:VEX_V)?(?:MOVQ|MOVHPS|PINSRQ|MOVDQ[AU]|MOV[AU]PS)_XMM"
+)
+"""The names of the codes that call or jump, or may move an address or a flag. Arithmetic is most of the rest."""
+_FIRST_PAGE, _TINY_FILE = 0x400, 0x10000
+_IMMEDIATES = {value for value, name in constant_names(OpKind).items() if name.startswith("IMMEDIATE")}
+_TAKES_ADDRESS = frozenset(
+    {Code.MOV_R32_IMM32, Code.MOV_R64_IMM64, Code.MOV_RM32_IMM32, Code.MOV_RM64_IMM32}
+    | {Code.PUSHQ_IMM32, Code.PUSHD_IMM32}
+)
+_RARE = ("_MOFFS", "MOFFS8_", "MOFFS32_", "SREG", "_M1632", "_M1664", "_PTR16", "ADD_RM8_R8")
+_MOST_EFFECTS = 200_000
+
+
+class IcedTracer(X86Tracer):
+    bytes_per_task = 1 << 19
+
+    def __init__(self, isa: X86) -> None:
+        super().__init__(isa)
+        self._sorts = [2 * _UNSORTED] * (max(constant_names(Code)) + 1)
+        self._kinds: list[Demand | None] = [None] * (_UNSORTED + 1)
+        self._effects: dict[bytes, Effect] = {}
+
+    def survey(self, data: bytes, address: int, wanted: Wanted) -> Survey:
+        sorts, end = self._sorts, address + len(data)
+        # Small numbers are offsets in structures, but in a tiny file, and on i386, which counts from a table.
+        lowest = _FIRST_PAGE if self.bitness == 64 and address > _TINY_FILE else 1
+        highest = 1 << 48 if address < 1 << 47 else 1 << 64  # above it are negative offsets
+        noted: list[int] = []
+        note: Any = noted.append
+        decoder: Any = Decoder(self.bitness, data, DECODER_OPTIONS, address)
+        # Nearly all of a scan's time goes here, and this is the fastest form of it that was found. iced keeps a
+        # branch's target where it keeps a displacement, and has added rip to both.
+        addresses: set[int] = set()
+        if wanted is Wanted.NONE:
+            noted = [sort for found in decoder if (sort := sorts[found.code]) > 1]
+        else:
+            addresses = {
+                number
+                for found in decoder
+                if (sort := sorts[found.code])
+                and (sort == 1 or note(sort) or sort & 1)
+                and (lowest <= (number := found.memory_displacement) < address or end <= number < highest)
+            }
+        if wanted is Wanted.ALL:
+            decoder = Decoder(self.bitness, data, DECODER_OPTIONS, address)
+            addresses.update(found.immediate(found.op_count - 1) for found in decoder if found.code in _TAKES_ADDRESS)
+        if not noted:
+            return Survey(_NO_DEMANDS, addresses)
+        counts = Counter(noted)
+        if 2 * _UNSORTED in counts:
+            self._sort({found.code for found in Decoder(self.bitness, data, DECODER_OPTIONS)})
+            return self.survey(data, address, wanted)
+        demands: dict[Demand, int] = {}
+        for sort, count in counts.items():
+            if demand := self._kinds[sort >> 1]:
+                demands[demand] = demands.get(demand, 0) + count
+        # An odd instruction matters only where it casts doubt on a need.
+        doubtful = 2 * _DOUBTFUL in counts or (2 * _ODD + 1 in counts and bool(demands))
+        return Survey(demands, addresses, 2 * _ASKS in counts, doubtful)
+
+    def _sort(self, codes: set[int]) -> None:
+        for code in codes:
+            (_, demand, look), name = _traits(code, self.bitness), constant_names(Code)[code]
+            with_address = bool(_WITH_ADDRESS.search(name))
+            if look is Look.INVALID or (look is Look.ODD and demand):
+                self._sorts[code] = 2 * _DOUBTFUL
+            elif look is Look.ODD:
+                self._sorts[code] = 2 * _ODD + 1
+            elif demand:
+                self._kinds += [demand] * (demand not in self._kinds)
+                self._sorts[code] = 2 * self._kinds.index(demand) + with_address
+            else:
+                self._sorts[code] = 2 * _ASKS if code == Code.CPUID else int(with_address and look is Look.CODE)
+
+    def steps(self, data: bytes, address: int) -> Iterator[Step]:
+        bitness, at = self.bitness, 0
+        decoder: Any = Decoder(bitness, data, DECODER_OPTIONS, address)
+        for found in decoder:
+            flow, demand, look = _traits(found.code, bitness)
+            end = at + found.len
+            if look is Look.INVALID:
+                newer = self.isa.decode(data[at : at + LONGEST], address + at) if data[at] in b"\x62\xd5\xc4" else None
+                if newer and newer.kind is Kind.GUESSED:
+                    end, demand, look = at + len(newer.data), self.step_of(newer).demand, Look.ODD
+                else:
+                    end = at + 1
+                decoder.position, decoder.ip = end, address + end
+            target = None if flow is Flow.NEXT else found.near_branch_target or None
+            yield Step(address + at, address + end, flow, target, demand, look, (data[at:end], found))
+            at = end
+
+    def effect(self, step: Step) -> Effect:
+        data, found = step.raw
+        effect = self._effects.get(data)
+        if effect is None:
+            mnemonic = code_form(found.code, self.bitness).mnemonic if found.code else "nop"
+            operands = [self._operand(found, number) for number in range(found.op_count)]
+            effect = effect_of(mnemonic, operands, self.return_address_bytes)
+            if not found.is_ip_rel_memory_operand and len(self._effects) < _MOST_EFFECTS:
+                self._effects[data] = effect
+        return effect
+
+    def _operand(self, found: Any, number: int) -> Operand:
+        kind = found.op_kind(number)
+        if kind == OpKind.REGISTER:
+            return _register(found.op_register(number)) or ""
+        if kind != OpKind.MEMORY:
+            return _signed(found.immediate(number), 64) if kind in _IMMEDIATES else 0
+        per_thread = found.memory_segment in (Register.FS, Register.GS)
+        base = "fs:" if per_thread else None if found.is_ip_rel_memory_operand else _register(found.memory_base)
+        offset = _signed(found.memory_displacement, self.bitness) if base else found.memory_displacement
+        return Memory(base, _register(found.memory_index), offset, MemorySizeExt.size(found.memory_size))
+
+
+@cache
+def _traits(code: int, bitness: int) -> tuple[Flow, Demand | None, Look]:
+    if not code:
+        return Flow.NEXT, None, Look.INVALID
+    form, name = code_form(code, bitness), constant_names(Code)[code]
+    flow = flow_of(form.mnemonic, b"")
+    if form.mnemonic in ("nop", "int3"):
+        return flow, None, Look.FILLER
+    privileged = form.kind is Kind.PRIVILEGED or (blank(code).is_privileged and flow is not Flow.STOP)
+    odd = privileged or ODD.fullmatch(form.mnemonic) or any(part in name for part in _RARE)
+    return flow, needed(code_demand(code, bitness)), Look.ODD if odd else Look.CODE
+
+
+@cache
+def _register(number: int) -> str | None:
+    return whole_register(constant_names(Register)[number].lower()) if number else None
+
+
+def _signed(value: int, bits: int) -> int:
+    return value - (1 << bits) if value >> bits - 1 == 1 else value
