@@ -22,6 +22,8 @@ ENGINE = (
     "cuda",
     "isa",
     "elf",
+    "workers",
+    "words",
     "tables",
     "errors",
 )

@@ -19,8 +19,8 @@ from gdbext.errors import InputError
 from gdbext.evidence.hexbytes import parse_hex
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Architecture, Instruction, Syntax
-from gdbext.render.json import error_json
 from gdbext.render.report import decoded_document
+from gdbext.render.schema import error_json
 
 __all__ = ["add_arguments", "run"]
 

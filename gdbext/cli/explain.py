@@ -5,7 +5,6 @@ Exit code: 0 a fault was found, 1 no fault, 2 an input could not be read."""
 
 import argparse
 import json
-import os
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,15 +14,16 @@ from itertools import chain, islice
 from gdbext import api
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.failure import EXIT_ERROR, one_line
-from gdbext.cli.options import add_cpu_argument, add_gpu_argument, chosen_cpu
+from gdbext.cli.options import add_cpu_argument, add_gpu_argument, add_jobs_argument, chosen_cpu, chosen_jobs
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.cli.sources import sources_for
 from gdbext.diagnose.explain import explain
-from gdbext.errors import InputError, UsageError
+from gdbext.errors import InputError
 from gdbext.evidence.inputs import STDIN, Content, Options, crash_in, opened
 from gdbext.render.document import Code, Paragraph
-from gdbext.render.json import Object, error_object, to_dict
+from gdbext.render.json import to_dict
 from gdbext.render.safe import printable
+from gdbext.render.schema import Object, error_object
 
 __all__ = ["add_arguments", "run"]
 
@@ -35,25 +35,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sysroot", metavar="DIR", help="the root of the machine or container that the core came from")
     parser.add_argument("--backtrace", action="store_true", help="add the frames of a core; this runs gdb")
     parser.add_argument("--each", action="store_true", help="a full report on each input, not a table")
-    parser.add_argument("-j", "--jobs", type=int, metavar="N", help="read N inputs at once; by default one a core")
+    add_jobs_argument(parser, "read N inputs at once")
     add_output_arguments(parser)
     parser.add_argument("inputs", nargs="+", metavar="INPUT")
 
 
 def run(args: argparse.Namespace, console: Console) -> int:
-    if args.jobs is not None and args.jobs < 1:
-        raise UsageError("--jobs must be at least 1", "Leave it out to use every core.")
+    jobs = chosen_jobs(args)
     output = Output(args, console)
     sources = sources_for(args.inputs, args.output)
     options = api.options_for(chosen_cpu(args), args.gpu, args.exe, args.sysroot, args.backtrace)
     options = replace(options, search=replace(options.search, files=sources.programs))
     # Lines that stream to the terminal are their own progress.
     streams = (output.json or args.each) and not args.output and sys.stdout.isatty()
-    answers = _answers(sources.inputs, options, args.jobs, show_progress=not streams)
+    answers = _answers(sources.inputs, options, jobs, show_progress=not streams)
     codes = set()
 
     def noted(answer: Object) -> Object:
-        codes.add(EXIT_ERROR if "error" in answer else int(answer.get("verdict") == "no-fault"))
+        codes.add(EXIT_ERROR if "error" in answer else int(answer.get("verdict") in ("no-fault", "runs", "unsure")))
         if "error" in answer and (not output.json or args.output):
             StreamConsole(sys.stderr).write(f"gdbext: {printable(answer['error'])}\n")
         return answer
@@ -74,7 +73,7 @@ def _show(answers: Iterator[Object], output: Output, each: bool) -> None:
     first = list(islice(answers, 2))
     fleet, several = Fleet(), len(first) > 1
     for answer in chain(first, answers):
-        if several and not each and ("verdict" in answer or "error" in answer):
+        if several and not each and ("verdict" in answer or "error" in answer) and "files" not in answer:
             fleet.add(answer)
         elif "error" not in answer:
             title = [Paragraph([Code(str(answer["input"])), ":"])] if several and "input" in answer else []
@@ -83,17 +82,16 @@ def _show(answers: Iterator[Object], output: Output, each: bool) -> None:
         output.show(fleet.document())
 
 
-def _answers(inputs: list[str], options: Options, jobs: int | None, show_progress: bool) -> Iterator[Object]:
+def _answers(inputs: list[str], options: Options, jobs: int, show_progress: bool) -> Iterator[Object]:
     read = partial(_read, options=options)
     if len(inputs) == 1:
         return iter(read(inputs[0]))
     from gdbext.cli.progress import with_progress
-    from gdbext.cli.workers import in_parallel
+    from gdbext.workers import in_parallel
 
     # Workers have no standard input. And once one input is done, they inherit the imports and caches that it filled.
     here = inputs.index(STDIN) + 1 if STDIN in inputs else 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    results = chain(map(read, inputs[:here]), in_parallel(read, inputs[here:], jobs or cores, _killed))
+    results = chain(map(read, inputs[:here]), in_parallel(read, inputs[here:], jobs, _killed))
     return chain.from_iterable(with_progress(results, len(inputs), "Reading") if show_progress else results)
 
 

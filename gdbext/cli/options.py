@@ -5,9 +5,10 @@ import os
 
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
+from gdbext.errors import UsageError
 from gdbext.isa import ARCHITECTURES
 
-__all__ = ["add_cpu_argument", "add_gpu_argument", "chosen_cpu", "chosen_gpu"]
+__all__ = ["add_cpu_argument", "add_gpu_argument", "add_jobs_argument", "chosen_cpu", "chosen_gpu", "chosen_jobs"]
 
 
 def add_cpu_argument(
@@ -38,3 +39,15 @@ def chosen_gpu(args: argparse.Namespace) -> str | None:
     from gdbext.cuda.targets import parse_gpu
 
     return str(parse_gpu(args.gpu))
+
+
+def add_jobs_argument(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("-j", "--jobs", type=int, metavar="N", help=f"{purpose}; by default one a core")
+
+
+def chosen_jobs(args: argparse.Namespace) -> int:
+    if args.jobs is not None and args.jobs < 1:
+        raise UsageError("--jobs must be at least 1", "Leave it out to use every core.")
+    from gdbext.workers import cores
+
+    return int(args.jobs or cores())

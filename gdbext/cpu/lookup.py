@@ -11,7 +11,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import FAMILIES, family_of
 from gdbext.errors import InputError, SetupError, UsageError
 
-__all__ = ["cpu_names", "host_cpu", "resolve_cpu"]
+__all__ = ["as_architecture", "cpu_names", "host_cpu", "resolve_cpu"]
 
 _LARGEST_FILE = 16 << 20  # /proc/cpuinfo takes about 3 KB a CPU
 _MAKE_FILE = "Run `lscpu > cpu.txt` on that machine and give --cpu cpu.txt."
@@ -25,7 +25,15 @@ def cpu_names() -> list[str]:
 def resolve_cpu(spec: str, arch: str | None = None) -> Cpu:
     """A name wins over a file of that name, which `./NAME` reaches. With `arch`, the CPU must run that architecture."""
     cpu = replace(_find(spec), source="option")
-    if arch is None or arch == cpu.arch:
+    running = cpu if arch is None else as_architecture(cpu, arch)
+    if running is None:
+        raise UsageError(f"--cpu {spec!r} is an {cpu.arch} CPU, which cannot run {arch} code", f"Name an {arch} CPU.")
+    return running
+
+
+def as_architecture(cpu: Cpu, arch: str) -> Cpu | None:
+    """The same CPU, running code of that architecture. None if it cannot."""
+    if arch == cpu.arch:
         return cpu
     if cpu.arch == "aarch64" and family_of(arch) is family_of("arm"):
         from gdbext.cpu.arm.aarch32 import in_aarch32
@@ -33,7 +41,7 @@ def resolve_cpu(spec: str, arch: str | None = None) -> Cpu:
         cpu = in_aarch32(cpu) or cpu
     family = family_of(cpu.arch)
     if family is None or arch not in family.architectures[family.architectures.index(cpu.arch) :]:
-        raise UsageError(f"--cpu {spec!r} is an {cpu.arch} CPU, which cannot run {arch} code", f"Name an {arch} CPU.")
+        return None
     return replace(cpu, arch=arch)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gdbext.cpu.features import catalogue, feature, levels
 
-__all__ = ["Cpu", "NamedCpu", "Support"]
+__all__ = ["Cpu", "NamedCpu", "Support", "titles"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,3 +111,11 @@ class Cpu:
         row = feature(self.arch, name)
         witness = row.comes_with or row.implied_by
         return True if answer is None and witness and self._counts(witness) else answer
+
+
+def titles(arch: str, names: Iterable[str], cpu: Cpu | None) -> list[str]:
+    """Usual names. A family stands for its members ("AVX-512") unless the CPU has some of it."""
+    features = [feature(arch, name) for name in sorted(names)]
+    families = {f.family for f in features}
+    partly = {row.family for row in catalogue(arch).values() if row.family in families and cpu and cpu.has(row.name)}
+    return list(dict.fromkeys(f.title if f.family in partly else f.family for f in features))

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from gdbext.cpu.features import Feature, catalogue, feature
-from gdbext.cpu.model import Cpu, Support
+from gdbext.cpu.features import Feature, feature
+from gdbext.cpu.model import Cpu, Support, titles
 from gdbext.diagnose.report import Verdict
 from gdbext.elf.headers import PT_INTERP
 from gdbext.evidence.crash import Crash, Location
@@ -15,7 +15,7 @@ from gdbext.isa.instruction import Instruction
 from gdbext.scan.spread import Built, Spread, spread_of
 from gdbext.scan.usage import VectorUsage, vector_usage
 
-__all__ = ["Case", "Finding", "listed", "support_for"]
+__all__ = ["Case", "Finding", "support_for"]
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,7 @@ class Case:
         return [feature(self.arch, name) for name in sorted(names)]
 
     def titles(self, names: Iterable[str]) -> list[str]:
-        """Usual names. A family stands for its members ("AVX-512") unless the CPU has some of it."""
-        cpu, rows = self.crash.cpu, catalogue(self.arch).values()
-        features = self.features(names)
-        families = {f.family for f in features}
-        partly = {row.family for row in rows if row.family in families and cpu and cpu.has(row.name)}
-        return list(dict.fromkeys(f.title if f.family in partly else f.family for f in features))
+        return titles(self.arch, names, self.crash.cpu)
 
 
 def support_for(instruction: Instruction | None, cpu: Cpu | None) -> Support:
@@ -105,8 +100,3 @@ def support_for(instruction: Instruction | None, cpu: Cpu | None) -> Support:
     if instruction is None or cpu is None:
         return Support(unknown=needs)
     return cpu.support(needs, instruction.alternatives)
-
-
-def listed(words: Iterable[str], conjunction: str = "and") -> str:
-    *rest, last = [*words] or [""]
-    return f"{', '.join(rest)} {conjunction} {last}" if rest else last

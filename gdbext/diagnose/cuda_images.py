@@ -9,7 +9,8 @@ from gdbext.cuda import releases
 from gdbext.cuda.failure import CudaFailure
 from gdbext.cuda.fatbin import FatBinary, fat_binaries
 from gdbext.cuda.targets import Fit, GpuCode, Target, fit, gencode, target_named, torch_arch_list
-from gdbext.diagnose.case import Case, listed
+from gdbext.diagnose.case import Case
+from gdbext.words import listed
 
 __all__ = ["image_findings"]
 

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from gdbext.diagnose import advice
-from gdbext.diagnose.case import Case, listed
+from gdbext.diagnose.case import Case
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.target import Origin
 from gdbext.isa.instruction import Kind
 from gdbext.scan.spread import Built
+from gdbext.words import listed
 
 __all__ = ["ABOUT_EXTENSIONS", "HANDLER_WAITING", "details", "warnings"]
 
@@ -69,7 +70,7 @@ def _spread(case: Case) -> str | None:
     if spread.built is Built.UNCHECKED:
         return "it never tests the CPU, so it was built to assume a newer one"
     if spread.built is Built.DISPATCHED:
-        share = round(100 * spread.older / (spread.older + spread.newer))
+        share = round(100 * spread.older_share)
         return (
             f"about {share}% of its vector code is for older CPUs: "
             "its run-time dispatch chose wrongly, or does not cover this part"

@@ -5,8 +5,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from gdbext.render.document import Block, Code, Document, Heading, Paragraph, Span, Table
-from gdbext.render.json import Object
-from gdbext.render.phrases import counted, short_name
+from gdbext.render.phrases import short_name
+from gdbext.render.schema import Object
+from gdbext.words import counted
 
 __all__ = ["Fleet"]
 

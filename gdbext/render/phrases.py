@@ -1,13 +1,22 @@
 """Pieces of wording that several documents share."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
+from gdbext.cpu.model import Cpu
 from gdbext.render.document import Code, Line, Marked, Span
 
-__all__ = ["counted", "joined", "marked", "short_name"]
+__all__ = ["cpu_in_brief", "joined", "marked", "short_name"]
 
+_CPU_SOURCES = {
+    "glibc": "as glibc recorded it in the {}",
+    "xsave": "from the saved register state in the {}",
+    "auxv": "as the kernel told the process",
+    "host": "this machine, where the process runs",
+    "text": "from the pasted text",
+    "option": "as you named it",
+}
 _LONGEST_WHOLE_NAME, _LONGEST_NAME = 64, 160
 _ELISIONS = (  # parameters first, then template arguments
     (re.compile(r"\((?!anonymous namespace|\))(?:[^()]|\([^()]*\))*\)"), "(...)"),
@@ -18,11 +27,11 @@ _ELISIONS = (  # parameters first, then template arguments
 
 class _Judged(Protocol):
     @property
-    def missing(self) -> Sequence[str] | None: ...
+    def missing(self) -> Collection[str] | None: ...
     @property
-    def unknown(self) -> Sequence[str] | None: ...
+    def unknown(self) -> Collection[str] | None: ...
     @property
-    def disabled(self) -> Sequence[str] | None: ...
+    def disabled(self) -> Collection[str] | None: ...
 
 
 def marked(name: str, judged: _Judged, label: str | None = None) -> Span:
@@ -39,13 +48,16 @@ def joined(spans: Iterable[Span], separator: str = ", ") -> Line:
     return [part for span in spans for part in (separator, span)][1:]
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def short_name(name: str, suffix: str = "") -> Code:
     """C++ names run to kilobytes; JSON has them whole."""
     for pattern, ellipsis in _ELISIONS:
         if len(name) > _LONGEST_WHOLE_NAME:
             name = pattern.sub(ellipsis, name)
     return Code((name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...") + suffix)
+
+
+def cpu_in_brief(cpu: Cpu, origin: str | None) -> str:
+    level = None if cpu.level and cpu.level in (cpu.name or "").lower().split() else cpu.level
+    parts = [cpu.name or "model unknown", level, "in a virtual machine" if cpu.virtual else None]
+    source = _CPU_SOURCES[cpu.source].format("core" if origin == "core" else "process")
+    return f"{', '.join(dict.fromkeys(filter(None, parts)))} ({source})"

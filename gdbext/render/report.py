@@ -3,26 +3,18 @@
 import os
 from collections.abc import Iterator
 
-from gdbext.cpu.model import Cpu
 from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.evidence.crash import Location
 from gdbext.evidence.target import Frame
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.cuda import architectures_in_brief, cuda_rows
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps, Table
-from gdbext.render.phrases import counted, joined, marked, short_name
+from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
 from gdbext.render.usage import usage_in_brief
+from gdbext.words import counted
 
 __all__ = ["decoded_document", "report_document"]
 
-_CPU_SOURCES = {
-    "glibc": "as glibc recorded it in the {}",
-    "xsave": "from the saved register state in the {}",
-    "auxv": "as the kernel told the process",
-    "host": "this machine, where the process runs",
-    "text": "from the pasted text",
-    "option": "as you named it",
-}
 _CPU_IS_BESIDE_THE_POINT = (Verdict.DELIBERATE_TRAP, Verdict.SENT_SIGNAL, Verdict.INVALID_CODE)
 _UNDECODED = {
     Kind.GUESSED: "(no decoder here knows it)",
@@ -82,7 +74,7 @@ def _evidence(report: Report) -> Iterator[Row]:
     if report.location:
         yield from _where(report.location)
     if report.verdict not in _CPU_IS_BESIDE_THE_POINT and (report.cpu or report.verdict is not Verdict.NO_FAULT):
-        yield "cpu", [_cpu(report.cpu, report.origin) if report.cpu else "unknown"]
+        yield "cpu", [cpu_in_brief(report.cpu, report.origin) if report.cpu else "unknown"]
     for label, text in report.details.items():
         yield label, [text]
 
@@ -162,9 +154,3 @@ def _where(location: Location) -> Iterator[Row]:
         yield "source", [Code(f"{location.source_file}:{location.source_line}")]
     if location.source_text:
         yield "", [Code(location.source_text)]
-
-
-def _cpu(cpu: Cpu, origin: str | None) -> str:
-    parts = [cpu.name or "model unknown", cpu.level, "in a virtual machine" if cpu.virtual else None]
-    source = _CPU_SOURCES[cpu.source].format("core" if origin == "core" else "process")
-    return f"{', '.join(dict.fromkeys(filter(None, parts)))} ({source})"

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Span, Steps, Table
-from gdbext.render.phrases import counted, joined, marked, short_name
+from gdbext.render.phrases import joined, marked, short_name
 from gdbext.scan.usage import Access, VectorUsage
+from gdbext.words import counted
 
 __all__ = ["usage_document", "usage_in_brief"]
 

@@ -6,16 +6,19 @@ from gdbext.elf.symbols import symbol_tables
 from gdbext.elf.unwind import bounds_in, file_unwind_table
 from gdbext.isa import architecture
 
-__all__ = ["checks_cpu"]
+__all__ = ["CPU_FILES", "CPU_IMPORTS", "checks_cpu"]
 
 _MAX_CODE_BYTES = 8 << 20
 """A larger file is not read through to answer this."""
 _MAX_FUNCTION_BYTES = 1 << 14
 _CPUID = b"\x0f\xa2"
 # What the C library and the compilers' run-time libraries offer for it, and the kernel's own listing.
-_IMPORTS = ("getauxval", "__getauxval", "__cpu_model", "__cpu_features2", "__x86_get_cpu_features")
-_OTHER_SIGNS = (b"sigaction", b"setjmp", b"syscall", b"hwprobe", b"/proc/self/auxv")
-_CPUINFO = b"/proc/cpuinfo"
+CPU_IMPORTS = frozenset(
+    {"getauxval", "__getauxval", "elf_aux_info", "__riscv_hwprobe", "__cpu_model", "__cpu_features2"}
+    | {"__x86_get_cpu_features", "__x86_get_cpuid_feature_leaf", "_dl_x86_get_cpu_features"}
+)
+CPU_FILES = (b"/proc/cpuinfo", b"/proc/self/auxv")
+_OTHER_SIGNS = (b"sigaction", b"setjmp", b"syscall", b"hwprobe")
 
 
 def checks_cpu(elf: ElfFile) -> bool | None:
@@ -23,9 +26,9 @@ def checks_cpu(elf: ElfFile) -> bool | None:
     if sum(segment.file_size for segment in code) > _MAX_CODE_BYTES or len(elf.data) > 8 * _MAX_CODE_BYTES:
         return None
     imported = (s for table in symbol_tables(elf)[-1:] for s in table if not s.section)
-    if has_ifunc(elf) or any(elf.string_at(symbol.name_offset) in _IMPORTS for symbol in imported):
+    if has_ifunc(elf) or any(elf.string_at(symbol.name_offset) in CPU_IMPORTS for symbol in imported):
         return True
-    if elf.data.find(_CPUINFO) >= 0:
+    if any(elf.data.find(name) >= 0 for name in CPU_FILES):
         return True
     if elf.header.machine.name not in ("x86_64", "i386"):
         # Elsewhere a process cannot ask the CPU itself, but it may probe or ask the kernel.

@@ -4,19 +4,20 @@ A compiler that may use an extension uses it all over the file, and stops using 
 no legacy SSE. Run-time dispatch leaves most of the code at the baseline, and keeps its kernels together.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 from gdbext.cpu.features import feature
 from gdbext.elf.file import ElfFile
+from gdbext.elf.relocations import STUB_SECTIONS
 from gdbext.elf.unwind import file_unwind_table
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Demand
 from gdbext.scan.cpu_checks import checks_cpu
+from gdbext.scan.kinds import compiled
 
-__all__ = ["Built", "Spread", "measure_spread", "spread_of"]
+__all__ = ["WHOLE_SHARE_WITHOUT_OLDER", "Built", "Spread", "measure_spread", "sampled", "spread_of"]
 
 _SAMPLE = 500
 _BYTES_PER_FUNCTION = 1536
@@ -27,6 +28,7 @@ _FEWEST_VECTOR_FUNCTIONS = 10
 _WHOLE_SHARE_OF_VECTOR_CODE = 0.8
 _BASELINE_SHARE_OF_VECTOR_CODE = 0.3
 _WHOLE_SHARE_OF_SLICES = 0.65
+WHOLE_SHARE_WITHOUT_OLDER = 0.15
 
 
 class Built(Enum):
@@ -50,6 +52,14 @@ class Spread:
     older: int = 0
     """Those with vector code in the encoding that supersedes the baseline's, and those with the baseline's alone."""
 
+    @property
+    def is_of_few(self) -> bool:
+        return self.functions < _FEWEST_FUNCTIONS
+
+    @property
+    def older_share(self) -> float:
+        return self.older / ((self.older + self.newer) or 1)
+
 
 def spread_of(elf: ElfFile, missing: Iterable[str]) -> Spread | None:
     """From an even sample of the file's functions. None for a file without an unwind table."""
@@ -57,15 +67,22 @@ def spread_of(elf: ElfFile, missing: Iterable[str]) -> Spread | None:
     table = file_unwind_table(elf)
     if not table:
         return None
-    count = min(len(table), _SAMPLE)
-    sample = (table[index * len(table) // count] for index in range(count))
+    stubs = {section.address for section in map(elf.section, STUB_SECTIONS) if section}
     census = architecture(arch).census
-    functions = [census(elf.read(start, min(end - start, _BYTES_PER_FUNCTION))) for start, end in sample]
+    functions = [census(elf.read(start, size)) for start, size in sampled(table) if start not in stubs]
     return measure_spread(functions, arch, frozenset(missing), checks_cpu(elf))
 
 
+def sampled(table: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """The start of each function of an even sample, and how many of its bytes to read."""
+    count = min(len(table), _SAMPLE)
+    for index in range(count):
+        start, end = table[index * len(table) // count]
+        yield start, max(0, min(end - start, _BYTES_PER_FUNCTION))
+
+
 def measure_spread(
-    functions: Sequence[Counter[Demand]], arch: str, missing: frozenset[str], checked: bool | None
+    functions: Sequence[Mapping[Demand, int]], arch: str, missing: frozenset[str], checked: bool | None
 ) -> Spread:
     """`functions` is in the order of the file. `checked` says whether it tests the CPU anywhere, if that is known."""
     demands = {demand for function in functions for demand in function}
@@ -92,7 +109,14 @@ def measure_spread(
     slices = {index * _SLICES // len(functions) for index in using if not own.isdisjoint(functions[index])}
     if len(functions) >= _FEWEST_FUNCTIONS and len(slices) >= _WHOLE_SHARE_OF_SLICES * _SLICES:
         return result(Built.WHOLE)
-    return result(Built.UNCHECKED if checked is False else Built.UNCLEAR)
+    if checked is not False:
+        return result(Built.UNCLEAR)
+    # A small file has no slices to count. But if it never asks, most of it, or all of its vector code, is proof enough.
+    unasked = {d for d in demands if d.faults and d.needs & missing and compiled(d)}
+    hit = sum(not unasked.isdisjoint(function) for function in functions)
+    most = hit >= 2 and 2 * hit > len(functions)
+    no_older = hit >= 3 and not older and hit >= WHOLE_SHARE_WITHOUT_OLDER * len(functions)
+    return result(Built.WHOLE if most or no_older else Built.UNCHECKED)
 
 
 def _akin(arch: str, name: str, other: str) -> bool:

@@ -73,7 +73,7 @@ def test_both_qemus_cpu_and_the_march_that_are_advised_make_a_real_program_run(b
 def test_qemu_is_not_offered_for_what_it_cannot_emulate(example_core):
     text = " ".join(snippet.explained(example_core)["advice"])
     assert "-cpu max" not in text
-    assert "qemu's emulation has no AVX-512" in text
+    assert "qemu cannot emulate AVX-512" in text
 
 
 def test_the_variable_that_forced_the_path_comes_first_and_no_rebuild_follows():

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 from gdbext.cpu.features import Feature, feature, levels
 from gdbext.diagnose.advice.data import builds_on, expanded, rows
-from gdbext.diagnose.case import Case, listed
+from gdbext.diagnose.case import Case
 from gdbext.scan.spread import Built
+from gdbext.words import listed
 
 __all__ = ["HOST_TYPE", "other_cpus", "under_qemu", "virtual_cpu"]
 
@@ -43,7 +44,7 @@ def other_cpus(case: Case, names: frozenset[str]) -> Iterator[str]:
     if under_qemu(case):
         lacking = [name for name in names if builds_on(case.arch, name, _fact(case, "qemu_lacks").split())]
         if lacking:
-            yield f"No -cpu option helps: qemu's emulation has no {listed(case.titles(lacking), 'or')}."
+            yield f"Do not try another -cpu: qemu cannot emulate {listed(case.titles(lacking), 'or')} at all."
     features = case.features(names | _tied_to_this_cpu(case))
     if gone := {f.family: f.cpus for f in features if f.dropped}:
         for title, cpus in gone.items():

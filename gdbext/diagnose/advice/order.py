@@ -6,7 +6,8 @@ from gdbext.diagnose.advice.architectures import draft_vectors, outline_atomics,
 from gdbext.diagnose.advice.builds import baseline_package, guard_the_call, rebuild
 from gdbext.diagnose.advice.libraries import override, switches
 from gdbext.diagnose.advice.machines import HOST_TYPE, other_cpus, under_qemu, virtual_cpu
-from gdbext.diagnose.case import Case, listed
+from gdbext.diagnose.case import Case
+from gdbext.words import listed
 
 __all__ = ["for_disabled", "for_emulator", "for_missing", "for_unknown"]
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from gdbext.diagnose.case import Case, Finding, listed
+from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.elf.symbols import is_thumb
 from gdbext.isa.instruction import Flow, Instruction, Kind
+from gdbext.words import listed
 
 __all__ = ["inside_instruction", "invalid_bytes", "outside_code", "unbacked_guess", "wrong_state", "zeros"]
 

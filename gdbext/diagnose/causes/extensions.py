@@ -4,10 +4,11 @@ import re
 
 from gdbext.diagnose import advice
 from gdbext.diagnose.advice.data import rows
-from gdbext.diagnose.case import Case, Finding, listed
+from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
 from gdbext.isa.instruction import Kind
+from gdbext.words import listed
 
 __all__ = [
     "disabled_by_os",

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from gdbext.cpu.features import feature
 from gdbext.diagnose.advice.data import rows
-from gdbext.diagnose.case import Case, Finding, listed
+from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
+from gdbext.words import listed
 
 __all__ = ["announced_trap", "failed_self_check", "loader_refusal", "no_instruction", "no_sigill"]
 

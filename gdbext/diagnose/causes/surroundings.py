@@ -4,9 +4,10 @@ import os
 import re
 
 from gdbext.diagnose import advice
-from gdbext.diagnose.case import Case, Finding, listed
+from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
+from gdbext.words import listed
 
 __all__ = ["amx_without_permission", "emulator_itself", "handled_probe", "unlock_without_lock", "valgrind_limit"]
 

@@ -5,19 +5,29 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
-__all__ = ["in_parallel"]
+__all__ = ["cores", "in_parallel"]
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 _AHEAD_PER_WORKER = 4
 _LARGEST_BATCH = 8
+_inherited: list[Callable[[Any], Any]] = []
+"""In a worker, its function. That comes through `fork`, so it may hold a mapped file, which cannot be pickled."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def in_parallel(
-    function: Callable[[Item], Answer], items: Sequence[Item], jobs: int, if_killed: Callable[[Item], Answer]
+    function: Callable[[Item], Answer],
+    items: Sequence[Item],
+    jobs: int,
+    if_killed: Callable[[Item], Answer],
+    batch: int = _LARGEST_BATCH,
 ) -> Iterator[Answer]:
     """The answers in order, as they come. `if_killed` answers for an item that killed its worker."""
     if jobs < 2 or len(items) < 2:
@@ -27,7 +37,7 @@ def in_parallel(
 
     done = 0
     try:
-        for answer in _through_pool(function, items, jobs):
+        for answer in _through_pool(function, items, jobs, batch):
             done += 1
             yield answer
     except BrokenProcessPool:
@@ -42,19 +52,19 @@ def in_parallel(
                 yield if_killed(items[done - 1])
 
 
-def _through_pool(
-    function: Callable[[Item], Answer], items: Sequence[Item], jobs: int, batch: int = _LARGEST_BATCH
-) -> Iterator[Answer]:
+def _through_pool(function: Callable[[Item], Answer], items: Sequence[Item], jobs: int, batch: int) -> Iterator[Answer]:
     import multiprocessing
     from concurrent.futures import Future, ProcessPoolExecutor
 
     size = max(1, min(batch, len(items) // (jobs * _AHEAD_PER_WORKER)))
     lifeline = os.pipe()
-    pool = ProcessPoolExecutor(min(jobs, len(items)), multiprocessing.get_context("fork"), _start_worker, lifeline)
+    pool = ProcessPoolExecutor(
+        min(jobs, len(items)), multiprocessing.get_context("fork"), _start_worker, (function, *lifeline)
+    )
     waiting: deque[Future[list[Answer]]] = deque()
     try:
         for start in range(0, len(items), size):
-            waiting.append(pool.submit(_each, function, items[start : start + size]))
+            waiting.append(pool.submit(_each, items[start : start + size]))
             if len(waiting) > jobs * _AHEAD_PER_WORKER:
                 yield from waiting.popleft().result()
         while waiting:
@@ -66,14 +76,15 @@ def _through_pool(
         pool.shutdown(cancel_futures=True)
 
 
-def _each(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
-    return [function(item) for item in items]
+def _each(items: Sequence[Any]) -> list[Any]:
+    return [_inherited[-1](item) for item in items]
 
 
-def _start_worker(watched: int, parents_end: int) -> None:
+def _start_worker(function: Callable[[Any], Any], watched: int, parents_end: int) -> None:
     """A worker leaves Ctrl-C to its parent, and ends when the parent closes the pipe or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.close(parents_end)
+    _inherited.append(function)
 
     def end_with_parent() -> None:
         os.read(watched, 1)
