@@ -1,0 +1,131 @@
+"""A function's basic blocks, and which of them a branch decides over."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+
+from gdbext.isa.instruction import Flow
+from gdbext.isa.tracing import TERMINATORS, Look, Step
+
+__all__ = ["Blocks"]
+
+
+class Blocks:
+    """Each block is a number. A jump out of the function goes to a block of its own, which has no instructions."""
+
+    def __init__(
+        self, steps: Sequence[Step], entries: Iterable[int], never_return: Collection[int], tail_calls: Collection[int]
+    ) -> None:
+        """`never_return` are the addresses of calls, and `tail_calls` those of indirect jumps that are no switch."""
+        index = {step.address: number for number, step in enumerate(steps)}
+        inner = [index[address] for address in entries if address in index]
+        leaders = {0, *inner}
+        for number, step in enumerate(steps):
+            if step.flow is Flow.NEXT:
+                if number + 1 < len(steps) and steps[number + 1].address != step.end:
+                    leaders.add(number + 1)
+            elif step.flow not in (Flow.CALL, Flow.SYSCALL) or step.address in never_return:
+                leaders.add(number + 1)
+                if step.target in index:
+                    leaders.add(index[step.target])
+        firsts = sorted(leaders - {len(steps)})
+        self.spans = [range(first, end) for first, end in zip(firsts, [*firsts[1:], len(steps)], strict=True)]
+        self.entries = [bisect_left(firsts, first) for first in dict.fromkeys([0, *inner])]
+        self.successors: list[list[int]] = []
+        self.leaving: dict[int, int] = {}
+        """For a block that ends in a conditional jump out of the function, the block that stands for the outside."""
+        self.fatal: set[int] = set()
+        """Those that end the program."""
+        block_at = {steps[first].address: block for block, first in enumerate(firsts)}
+        indirect = []
+        for block, span in enumerate(self.spans):
+            last, following = steps[span[-1]], []
+            if last.flow is Flow.STOP or last.address in never_return:
+                self.fatal.add(block)
+            elif last.flow not in TERMINATORS and last.end in block_at:
+                following.append(block + 1)
+            if last.flow in (Flow.JUMP, Flow.BRANCH) and last.target in block_at:
+                following.append(block_at[last.target])
+            elif last.flow is Flow.BRANCH:
+                following.append(self.leaving.setdefault(block, len(firsts) + len(self.leaving)))
+            elif last.flow is Flow.JUMP and last.target is None and last.address not in tail_calls:
+                indirect.append(block)
+            self.successors.append(following)
+        self.spans += [range(0)] * len(self.leaving)
+        self.successors += [[] for _ in self.leaving]
+        if indirect:  # a switch goes to what nothing else does
+            unreached = set(range(len(firsts))).difference(self.entries, *self.successors)
+            cases = sorted(b for b in unreached if any(steps[n].look is not Look.FILLER for n in self.spans[b]))
+            for block in indirect:
+                self.successors[block] = cases
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The blocks that can be reached, each before its successors but for loops."""
+        seen, finished = set(), []
+        for entry in reversed(self.entries):
+            stack = [] if entry in seen else [(entry, iter(self.successors[entry]))]
+            seen.add(entry)
+            while stack:
+                following = next((block for block in stack[-1][1] if block not in seen), None)
+                if following is None:
+                    finished.append(stack.pop()[0])
+                else:
+                    seen.add(following)
+                    stack.append((following, iter(self.successors[following])))
+        return finished[::-1]
+
+    def reached_from_start(self) -> list[int]:
+        return self.order if len(self.entries) == 1 else [0]
+
+    @cached_property
+    def _inevitable(self) -> list[int]:
+        """The post-dominators of each block, as bits."""
+        found = [(1 << len(self.spans)) - 1] * len(self.spans)
+        changed = True
+        while changed:
+            changed = False
+            for block in reversed(self.order):
+                common = -1 if self.successors[block] else 0
+                for following in self.successors[block]:
+                    common &= found[following]
+                if found[block] != common | 1 << block:
+                    found[block], changed = common | 1 << block, True
+        return found
+
+    def decided_by(self, branch: int) -> set[int]:
+        """The blocks that run, or not, by which way this one goes."""
+        inevitable = self._inevitable[branch]
+        # In a loop that never ends every block post-dominates, which says nothing.
+        inevitable *= inevitable != (1 << len(self.spans)) - 1
+        found: set[int] = set()
+        pending = list(self.successors[branch])
+        while pending:
+            block = pending.pop()
+            if block not in found and not inevitable >> block & 1:
+                found.add(block)
+                pending += self.successors[block]
+        return found
+
+    @cached_property
+    def _predecessors(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.spans]
+        for block in self.order:
+            for following in self.successors[block]:
+                found[following].append(block)
+        return found
+
+    def can_avoid(self, targets: Iterable[int], is_guard: Callable[[int], bool]) -> bool:
+        """Whether the guards can keep away from all `targets`, whichever way the other branches go.
+
+        To end the program does not count as keeping away.
+        """
+        doomed = set(targets)
+        pending = list(doomed)
+        while pending:
+            for block in self._predecessors[pending.pop()]:
+                ways = self.successors[block]
+                if block not in doomed and (not is_guard(block) or all(w in doomed or w in self.fatal for w in ways)):
+                    doomed.add(block)
+                    pending.append(block)
+        return doomed.isdisjoint(self.entries)

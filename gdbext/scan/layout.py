@@ -1,0 +1,227 @@
+"""A file as the loader or the linker would lay it out: its code, its pointers, and the ways into it."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+from gdbext.elf.mapped import Data
+from gdbext.isa import tracer
+from gdbext.isa.tracing import Tracer
+
+__all__ = ["Layout", "Name", "Piece", "Root"]
+
+# In Arm state most words have the condition "always". Thumb code seldom has a run of such words.
+_ARM_RUN = re.compile(rb"(?:[\xe0-\xef].?){8,}", re.DOTALL)
+_ALWAYS = bytes(range(0xE0, 0xF0))
+_LEAST_SHARE_IN_ARM = 0.35
+_LONGEST_STRETCH = 3 << 19
+"""Even a function is cut here, to bound the memory that its instructions take."""
+
+
+class Piece(NamedTuple):
+    address: int
+    size: int
+    offset: int
+    """In the file."""
+    constant: bool
+
+
+class Root(Enum):
+    """Code that runs without being asked for."""
+
+    ENTRY = "the entry point"
+    CONSTRUCTOR = "a constructor"
+    DESTRUCTOR = "a destructor"
+    MODULE = "the Python module's initialiser"
+    RESOLVER = "an IFUNC resolver"
+
+
+class Name(NamedTuple):
+    function: str | None
+    address: int
+    """As objdump shows it."""
+    member: str | None = None
+
+
+@dataclass
+class Layout:
+    arch: str
+    word_size: int
+    data: Data
+    name_at: Callable[[int, int], Name]
+    """Takes an address, and the start of the function around it."""
+    pieces: list[Piece] = field(default_factory=list)
+    """By rising address."""
+    extent: range = range(0)
+    code: list[tuple[int, int]] = field(default_factory=list)
+    functions: dict[int, int] = field(default_factory=dict)
+    """From start to end. One whose size is not recorded ends where it starts."""
+    not_code: list[tuple[int, int]] = field(default_factory=list)
+    """What symbols mark as data within `code`."""
+    thumb: dict[int, bool] = field(default_factory=dict)
+    stubs: list[range] = field(default_factory=list)
+    """The linkage tables."""
+    offset_tables: list[range] = field(default_factory=list)
+    """Where the loader keeps addresses for the code. The program never changes these."""
+    pointers: dict[int, int] = field(default_factory=dict)
+    """From a slot to the address in this file that it starts with."""
+    imports: dict[int, str] = field(default_factory=dict)
+    """From a slot to the name of what another file supplies for it."""
+    standard: set[str] = field(default_factory=set)
+    """The imports that are the C or C++ library's, or Python's."""
+    roots: dict[int, Root] = field(default_factory=dict)
+    array_starts: dict[int, int] = field(default_factory=dict)
+    """By their ends, those of the arrays of constructors and destructors."""
+    exports: set[int] = field(default_factory=set)
+    """The functions and the data that other files can name."""
+    fixups: dict[int, int] = field(default_factory=dict)
+    """In object files: from the place of an address that the linker fills in, to that address."""
+    absolute: bool = False
+    """It is not position-independent, so any constant may be an address."""
+    anchor: int | None = None
+    """The global offset table, from which 32-bit code counts its addresses."""
+
+    def read(self, address: int, size: int) -> bytes:
+        piece = self.piece_at(address)
+        if piece is None:
+            return b""
+        start = piece.offset + address - piece.address
+        return self.data[start : min(start + size, piece.offset + piece.size)]
+
+    def word(self, address: int) -> int:
+        return int.from_bytes(self.read(address, self.word_size), "little")
+
+    def piece_at(self, address: int) -> Piece | None:
+        index = bisect_right(self._piece_starts, address) - 1
+        return (
+            self.pieces[index]
+            if index >= 0 and address - self.pieces[index].address < self.pieces[index].size
+            else None
+        )
+
+    @cached_property
+    def _piece_starts(self) -> list[int]:
+        return [piece.address for piece in self.pieces]
+
+    def fixups_in(self, start: int, end: int) -> dict[int, int]:
+        places = self._fixup_places
+        return {place: self.fixups[place] for place in places[bisect_left(places, start) : bisect_left(places, end)]}
+
+    @cached_property
+    def _fixup_places(self) -> list[int]:
+        return sorted(self.fixups)
+
+    @property
+    def code_bytes(self) -> int:
+        return sum(high - low for low, high in self.code)
+
+    def constants(self) -> Iterator[Piece]:
+        """What is neither written to nor code. Without section headers, code may hold them too."""
+        code = sorted(self.code) if self.stubs or self.fixups else []
+        for piece in (piece for piece in self.pieces if piece.constant):
+            end = piece.address + piece.size
+            inside = code[bisect_left(code, (piece.address, 0)) : bisect_left(code, (end, 0))]
+            for low, high in _without([(piece.address, end)], inside):
+                yield Piece(low, high - low, piece.offset + low - piece.address, True)
+
+    def is_stub(self, address: int) -> bool:
+        return any(address in table for table in self.stubs)
+
+    def is_fixed(self, slot: int) -> bool:
+        return any(slot in table for table in self.offset_tables)
+
+    def export_before(self, address: int) -> int | None:
+        index = bisect_right(self._exports, address)
+        return self._exports[index - 1] if index else None
+
+    @cached_property
+    def _exports(self) -> list[int]:
+        return sorted(self.exports)
+
+    def add_function(self, address: int, size: int = 0) -> int:
+        """`address` is as a symbol or a pointer has it, which on 32-bit Arm marks Thumb code. Gives the start."""
+        if self.arch == "arm":
+            self.thumb[address & ~1] = bool(address & 1)
+            address &= ~1
+        if self.functions.get(address, -1) < address + size:
+            self.functions[address] = address + size
+        return address
+
+    def tracer_for(self, start: int, data: bytes) -> Tracer:
+        if self.arch != "arm":
+            return tracer(self.arch)
+        if not self._has_thumb:
+            return tracer("arm")
+        conditions = data[-start % 4 + 3 :: 4]
+        always = len(conditions) - len(conditions.translate(None, _ALWAYS))
+        thumb = self.thumb.get(start, start % 4 != 0 or always < _LEAST_SHARE_IN_ARM * len(conditions))
+        return tracer("thumb" if thumb else "arm")
+
+    @cached_property
+    def _has_thumb(self) -> bool:
+        return not self.thumb or any(self.thumb.values())
+
+    def stretches(self, size: int) -> Iterator[range]:
+        """All of the code by rising address, cut between functions into pieces of about `size` bytes."""
+        starts = self._starts
+        for low, high in _without(sorted(self.code), sorted(self.not_code)):
+            while low < high:
+                index = bisect_right(starts, low + size)
+                while 0 < index < len(starts) and starts[index] < min(high, self.functions[starts[index - 1]]):
+                    index += 1
+                cut = min(starts[index] if index < len(starts) else high, high, low + _LONGEST_STRETCH)
+                yield range(low, cut)
+                low = cut
+
+    def units(self, stretch: range) -> Iterator[tuple[int, int, bool]]:
+        """Start, end, and whether a table bounds it as a function. The rest may be code, data or padding."""
+        starts, functions, at, high = self._starts, self.functions, stretch.start, stretch.stop
+        inside = starts[bisect_left(starts, at) : bisect_left(starts, high)]
+        for start, following in zip(inside, [*inside[1:], high], strict=False):
+            if start < at:  # a second way into the function before
+                continue
+            if at < start:
+                yield from self._between(at, start)
+            if (end := functions[start]) > start:
+                at = min(end, high)
+                yield start, at, True
+            else:
+                at = following
+                yield from self._between(start, at)
+        if at < high:
+            yield from self._between(at, high)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return sorted(self.functions)
+
+    def _between(self, start: int, end: int) -> Iterable[tuple[int, int, bool]]:
+        if self.arch != "arm" or not self._has_thumb:
+            return ((start, end, False),)
+        first = start + -start % 4
+        runs = _ARM_RUN.finditer(self.read(first, end - first)[3::4])
+        cuts = sorted({start, end, *(first + 4 * edge for run in runs for edge in run.span())})
+        return ((low, high, False) for low, high in pairwise(self._changes_of_state(cuts)))
+
+    def _changes_of_state(self, cuts: list[int]) -> tuple[int, ...]:
+        states = [self.tracer_for(low, self.read(low, high - low)) for low, high in pairwise(cuts)]
+        return (*(cut for n, cut in enumerate(cuts[:-1]) if n == 0 or states[n] is not states[n - 1]), cuts[-1])
+
+
+def _without(ranges: Iterable[tuple[int, int]], holes: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """Both are sorted. Ranges that overlap, as in a damaged file, are given once."""
+    done = index = 0
+    for low, high in ranges:
+        low = max(low, done)
+        while index < len(holes) and holes[index][0] < high:
+            if low < holes[index][0]:
+                yield low, holes[index][0]
+            low, index = max(low, holes[index][1]), index + 1
+        if low < high:
+            yield low, high
+        done = max(done, high)
