@@ -1,0 +1,1 @@
+"""Will it run there? The verdicts of `gdbext scan`."""

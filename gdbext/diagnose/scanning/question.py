@@ -1,0 +1,48 @@
+"""What a scan is asked."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gdbext.cpu.features import catalogue
+from gdbext.cpu.model import Cpu
+from gdbext.cpu.registry import FAMILIES
+from gdbext.cuda.targets import Target, parse_gpu
+from gdbext.errors import UsageError
+from gdbext.isa.instruction import Syntax
+
+__all__ = ["Question", "ask"]
+
+
+@dataclass(frozen=True)
+class Question:
+    cpu: Cpu | None
+    gpu: Target | None = None
+    listed: frozenset[str] = frozenset()
+    """The extensions of which each place is wanted."""
+    syntax: Syntax = "att"
+    probes: frozenset[str] = frozenset()
+    """What other files export that tells of the CPU."""
+
+
+def ask(cpu: Cpu | None, gpu: str | None, listed: Iterable[str]) -> Question:
+    return Question(cpu, parse_gpu(gpu) if gpu else None, frozenset(n for spec in listed for n in _extensions(spec)))
+
+
+def _extensions(spec: str) -> set[str]:
+    """By Linux's name, the usual one, or that of a family."""
+    rows = [row for family in FAMILIES for row in catalogue(family.architectures[0]).values()]
+    wanted = _plain(spec)
+    found = {row.name for row in rows if _plain(row.name) == wanted}
+    found = found or {row.name for row in rows if wanted in (_plain(row.title), _plain(row.family))}
+    if not found:
+        from difflib import get_close_matches
+
+        close = get_close_matches(spec.lower()[:100], {row.name for row in rows}, n=3)
+        hint = f"Did you mean {' or '.join(close)}?" if close else "Give a name from the report's table, such as avx2."
+        raise UsageError(f"--list {spec!r} is not an extension", hint)
+    return found
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())

@@ -1,0 +1,118 @@
+"""What a scan answers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+
+from gdbext.cpu.model import Cpu
+
+__all__ = ["OUTCOMES", "Extension", "FileScan", "GpuScan", "Outcome", "Place", "Scan", "worst"]
+
+
+class Outcome(str, Enum):
+    """From best to worst."""
+
+    RUNS = "runs"
+    UNSURE = "unsure"
+    FAULTS = "faults"
+
+
+OUTCOMES = {
+    **dict.fromkeys(["nothing-missing", "dispatched"], Outcome.RUNS),
+    **dict.fromkeys(["unclear", "exported", "architecture", "unread"], Outcome.UNSURE),
+    **dict.fromkeys(["reached", "whole", "marked"], Outcome.FAULTS),
+}
+"""By a file's `reason`. The other reason, `gpu`, may be either of the last two."""
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return max(outcomes, key=list(Outcome).index, default=Outcome.RUNS)
+
+
+@dataclass(frozen=True)
+class Place:
+    address: int
+    """As objdump shows it."""
+    function: str | None = None
+    text: str | None = None
+    """The instruction there."""
+    member: str | None = None
+    """Of a static archive; or another file, on a path that leads into one."""
+
+
+@dataclass(frozen=True)
+class Extension:
+    instructions: int
+    functions: int
+    example: Place | None = None
+    faults: bool = True
+    """False if a CPU without it runs all of these instructions as others."""
+    places: tuple[Place, ...] | None = None
+    """Each instruction, where a list was asked for."""
+
+
+@dataclass(frozen=True)
+class GpuScan:
+    sass: tuple[str, ...]
+    ptx: tuple[str, ...]
+    fat_binaries: int
+    without_code: int | None = None
+    """How many hold nothing that the GPU can run. None if no GPU was named."""
+
+
+@dataclass(frozen=True)
+class FileScan:
+    path: str
+    verdict: Outcome
+    summary: str
+    """A clause, of which the file is the subject."""
+    reason: str
+    arch: str | None = None
+    extensions: Mapping[str, Extension] = field(default_factory=dict)
+    missing: tuple[str, ...] = ()
+    """Used by instructions that would fault, behind a test of the CPU or not."""
+    unknown: tuple[str, ...] = ()
+    unguarded: tuple[str, ...] = ()
+    level: str | None = None
+    """The lowest on which it is not known to fault."""
+    sure_level: str | None = None
+    """The lowest on which it is known to run."""
+    start: str | None = None
+    """Where `way` begins."""
+    way: tuple[Place, ...] = ()
+    """Functions that call one another, and then the instruction."""
+    figures: str | None = None
+    functions: int = 0
+    code_bytes: int = 0
+    undecoded_bytes: int = 0
+    cuda: GpuScan | None = None
+    culprit: str | None = None
+    """The other file in which `way` ends."""
+    stand_in: str | None = None
+    """Another build of the same code, which something among the files may load in its place."""
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+
+    @property
+    def counts_as(self) -> Outcome:
+        return Outcome.UNSURE if self.stand_in and self.verdict is Outcome.FAULTS else self.verdict
+
+
+@dataclass(frozen=True)
+class Scan:
+    input: str
+    verdict: Outcome
+    summary: str
+    cpu: Cpu | None
+    gpu: str | None
+    files: tuple[FileScan, ...]
+    advice: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def missing(self) -> tuple[str, ...]:
+        return tuple(sorted({name for file in self.files for name in file.missing}))
+
+    @property
+    def unknown(self) -> tuple[str, ...]:
+        return tuple(sorted({name for file in self.files for name in file.unknown}))

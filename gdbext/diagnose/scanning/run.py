@@ -1,0 +1,150 @@
+"""Scans all the files of one input, on every core."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from gdbext.diagnose.scanning.one import Scanned, failed, scan_source
+from gdbext.diagnose.scanning.question import Question
+from gdbext.diagnose.scanning.results import Outcome, Scan
+from gdbext.diagnose.scanning.summary import summed_up
+from gdbext.diagnose.scanning.together import judged_together, library_name
+from gdbext.errors import InputError
+from gdbext.evidence.binaries import Binaries, Source
+from gdbext.evidence.folders import binaries_at
+from gdbext.evidence.needed import find_library
+from gdbext.words import first_of
+from gdbext.workers import in_parallel
+
+__all__ = ["Progress", "scan_binaries", "scan_path"]
+
+Progress = Callable[[int, int], None]
+"""Is told how many bytes are done, and of how many."""
+
+_RUN_TIME = re.compile(r"(?:^|/)(?:ld-|lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.)")
+_SHARED_FROM = 16 << 20
+"""All workers share a file of this size. A smaller one goes to one worker."""
+
+
+def scan_path(
+    path: str, question: Question, deps: bool = False, jobs: int = 1, progress: Progress | None = None
+) -> Scan:
+    binaries = binaries_at(path)
+    if binaries.foreign and not binaries.sources:
+        raise InputError(f"{path} holds code for another operating system", "gdbext judges Linux programs.")
+    return scan_binaries(path, binaries, question, deps, jobs, progress)
+
+
+def scan_binaries(
+    name: str,
+    binaries: Binaries,
+    question: Question,
+    deps: bool = False,
+    jobs: int = 1,
+    progress: Progress | None = None,
+) -> Scan:
+    run = _Run(question, jobs, progress)
+    alone = [source.name for source in binaries.sources] == [name]
+    found = run.scan(binaries.sources, raises=alone, links=deps or not alone)
+    if deps:
+        is_image = os.path.isdir(os.path.join(name, "etc")) and os.path.isdir(os.path.join(name, "usr", "lib"))
+        found += _needed(found, run, name.rstrip("/") if is_image else "")
+    found = run.with_others_probes(found)
+    found += [failed(path, error) for path, error in binaries.failed]
+    files = tuple(judged_together(found, binaries.scripts, question, jobs))
+    notes = list(binaries.notes)
+    others = [n for n in found[0].needs.libraries if not _RUN_TIME.search(n)] if alone and found[0].needs else []
+    if others and not deps and files[0].verdict is Outcome.RUNS:
+        notes.append(f"It needs {first_of(others)}, which `--deps` would scan too.")
+    return summed_up(name, files, question, notes)
+
+
+class _Run:
+    def __init__(self, question: Question, jobs: int, progress: Progress | None) -> None:
+        self._question, self._jobs, self._progress = question, jobs, progress
+        self._done = self._total = 0
+
+    def scan(self, sources: list[Source], raises: bool = False, links: bool = True) -> list[Scanned]:
+        self._total += sum(source.size for source in sources)
+        self._advance(0)
+        found = {}
+        small = sorted((s for s in sources if s.size < _SHARED_FROM and len(sources) > 1), key=lambda s: -s.size)
+        for source, scanned in zip(small, in_parallel(self._one, small, self._jobs, _killed, batch=2), strict=True):
+            found[source] = scanned
+            self._advance(source.size)
+        for source in sources:
+            if source not in found:
+                end = self._done + source.size
+                shared = partial(scan_source, source, self._question, self._jobs, self._advance, not links)
+                found[source] = shared() if raises else _or_failed(source, shared)
+                self._advance(end - self._done)
+        return [found[source] for source in sources]
+
+    def with_others_probes(self, found: list[Scanned]) -> list[Scanned]:
+        """A library may leave the test to another. Those that stayed undecided are judged again with that known."""
+        offered = {library_name(scanned): scanned.probes for scanned in found if scanned.probes}
+        again, probes = [], set[str]()
+        for scanned in found:
+            if scanned.source and scanned.needs and scanned.file.reason in ("unclear", "exported"):
+                used = {
+                    name
+                    for library in scanned.needs.libraries
+                    for name in offered.get(library, frozenset()) & scanned.imports
+                }
+                again += [scanned.source] * bool(used)
+                probes |= used
+        self._question = replace(self._question, probes=frozenset(probes))
+        new = dict(zip(again, self.scan(again), strict=True))
+        return [new.get(scanned.source, scanned) if scanned.source else scanned for scanned in found]
+
+    def _one(self, source: Source) -> Scanned:
+        return _or_failed(source, partial(scan_source, source, self._question))
+
+    def _advance(self, size: int) -> None:
+        self._done += size
+        if self._progress:
+            self._progress(self._done, self._total)
+
+
+def _or_failed(source: Source, scan: Callable[[], Scanned]) -> Scanned:
+    try:
+        return scan()
+    except InputError as error:
+        return failed(source.name, error)
+    except Exception as error:  # one file does not stop the rest
+        if os.environ.get("GDBEXT_DEBUG"):
+            raise
+        cause = f"a bug in gdbext stopped the scan of {source.name}: {type(error).__name__}: {error}"
+        return failed(source.name, InputError(cause, "Please report it, with what GDBEXT_DEBUG=1 prints."))
+
+
+def _killed(source: Source) -> Scanned:
+    cause = f"the process that read {source.name} was killed"
+    return failed(source.name, InputError(cause, "Was the file changing, or memory short?"))
+
+
+def _needed(found: list[Scanned], run: _Run, root: str) -> Iterator[Scanned]:
+    """Breadth first, as the loader goes: a name that is already loaded is not looked for again."""
+    names = {(name, s.file.arch) for s in found for name in (library_name(s), os.path.basename(s.file.path))}
+    paths = {os.path.realpath(s.source.path) for s in found if s.source}
+    level: list[tuple[Scanned, tuple[str, ...]]] = [(scanned, ()) for scanned in found]
+    while level:
+        wanted: dict[Source, tuple[str, ...]] = {}
+        for scanned, inherited in level:
+            for name in scanned.needs.libraries if scanned.needs else ():
+                if (key := (os.path.basename(name), scanned.file.arch)) in names or not scanned.needs:
+                    continue
+                names.add(key)
+                path = find_library(name, scanned.needs, inherited, root)
+                if path is None:
+                    cause = f"{scanned.file.path} needs {name}, which was not found"
+                    yield failed(name, InputError(cause, "Add its folder to LD_LIBRARY_PATH."))
+                elif os.path.realpath(path) not in paths:
+                    paths.add(os.path.realpath(path))
+                    source = Source(os.path.normpath(path), path, os.path.getsize(path))
+                    wanted[source] = (*scanned.needs.rpath, *inherited)
+        scanned_now = run.scan(list(wanted))
+        yield from scanned_now
+        level = list(zip(scanned_now, wanted.values(), strict=True))
