@@ -4,12 +4,14 @@ Unreadable input and unknown names raise `GdbextError`.
 """
 
 import os
+from collections.abc import Iterable
 
-from gdbext.cpu.lookup import resolve_cpu
+from gdbext.cpu.lookup import host_cpu, resolve_cpu
 from gdbext.cpu.model import Cpu
 from gdbext.diagnose.explain import explain as _diagnose
 from gdbext.diagnose.explain import judge
 from gdbext.diagnose.report import Decoded, Report, Verdict
+from gdbext.diagnose.scanning.results import Outcome, Scan
 from gdbext.elf.file import ElfFile
 from gdbext.errors import GdbextError, InputError, UsageError
 from gdbext.evidence.hexbytes import parse_hex
@@ -17,17 +19,21 @@ from gdbext.evidence.image import Search
 from gdbext.evidence.inputs import Content, Input, Options, crash_in, opened
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction
-from gdbext.render.json import Object, to_dict
+from gdbext.render.json import to_dict
+from gdbext.render.schema import Object
 
 __all__ = [
     "Decoded",
     "GdbextError",
     "Instruction",
+    "Outcome",
     "Report",
+    "Scan",
     "Verdict",
     "decode",
     "explain",
     "explain_text",
+    "scan",
     "to_dict",
 ]
 
@@ -61,6 +67,26 @@ def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = N
     if not code:
         raise InputError("there are no bytes to decode", "Give at least one.")
     return judge(architecture(arch).decode(code), arch, resolve_cpu(cpu, arch) if isinstance(cpu, str) else cpu)
+
+
+def scan(
+    path: Path,
+    cpu: str | Cpu | None = None,
+    *,
+    gpu: str | None = None,
+    deps: bool = False,
+    places: Iterable[str] = (),
+    jobs: int = 1,
+) -> Scan:
+    """Will a file, a wheel or a folder run on `cpu`, by default this machine's? The options are `gdbext scan`'s.
+
+    `places` is its `--list`. More than one of `jobs` forks the calling process.
+    """
+    from gdbext.diagnose.scanning.question import ask
+    from gdbext.diagnose.scanning.run import scan_path
+
+    judged = resolve_cpu(cpu) if isinstance(cpu, str) else cpu or host_cpu()
+    return scan_path(os.fspath(path), ask(judged, gpu, [places] if isinstance(places, str) else places), deps, jobs)
 
 
 def options_for(

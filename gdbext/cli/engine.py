@@ -25,6 +25,7 @@ _COMMANDS = {
     "explain-sigill": "gdbext.cli.explain_sigill",
     "explain-cuda": "gdbext.cli.explain_cuda",
     "vector-usage": "gdbext.cli.vector_usage",
+    "isa-scan": "gdbext.cli.isa_scan",
     "catch-cuda-error": "gdbext.cli.catch_cuda_error",
 }
 # What `ingdb/` asks for of its own accord. Each has `answer(hello, console, session) -> result`.
@@ -41,6 +42,7 @@ class _GdbConsole:
         self._channel = channel
         self.colour = bool(hello["terminal"] and hello["style"] and not os.environ.get("NO_COLOR"))
         self.width = int(hello["width"])
+        self.progress = (lambda text: channel.send(progress=text)) if hello["terminal"] else None
 
     def write(self, text: str) -> None:
         self._channel.send(print=text)

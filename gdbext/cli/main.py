@@ -19,6 +19,7 @@ __all__ = ["main"]
 COMMANDS = {
     "run": "run a command, and explain it if it crashes",
     "explain": "explain cores, GPU dumps and pasted text, without gdb",
+    "scan": "say whether programs, libraries, wheels or folders will run on a CPU",
     "decode": "say what instructions need",
     "install": "load gdbext in every gdb session",
     "uninstall": "undo install",
@@ -83,5 +84,5 @@ def _overview() -> str:
         'Explains "Illegal instruction" crashes and CUDA errors.\n\n'
         f"{commands}\n"
         "`gdbext COMMAND --help` has the details.\n"
-        "In gdb, after `gdbext install`: explain-sigill, explain-cuda, vector-usage.\n"
+        "In gdb, after `gdbext install`: explain-sigill, explain-cuda, vector-usage, isa-scan.\n"
     )

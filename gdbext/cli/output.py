@@ -5,14 +5,18 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from gdbext.cli.console import Console
 from gdbext.cli.failure import one_line
 from gdbext.errors import UsageError
 from gdbext.render.document import Document
-from gdbext.render.json import Result, as_json, error_json
 from gdbext.render.markdown import as_markdown
+from gdbext.render.schema import error_json
 from gdbext.render.text import as_text
+
+if TYPE_CHECKING:
+    from gdbext.render.json import Result
 
 __all__ = ["Output", "add_output_arguments"]
 
@@ -37,8 +41,10 @@ class Output:
         if self._path:
             _refuse_binary(self._path)
 
-    def emit(self, result: Result, document: Document) -> None:
+    def emit(self, result: "Result", document: Document) -> None:
         if self.json:
+            from gdbext.render.json import as_json
+
             self.write(as_json(result))
         else:
             self.show(document)

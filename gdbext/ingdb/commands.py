@@ -105,6 +105,24 @@ Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
     name = "vector-usage"
 
 
+class _IsaScan(_EngineCommand):
+    """Say which loaded files would fault on the CPU that crashed.
+Usage: isa-scan [--cpu CPU] [--gpu sm_NN] [--list EXTENSION] [--each]
+                [--json | --markdown] [-o FILE] [LIBRARY]
+
+Reads the program and its libraries, or those with LIBRARY in their name. Each
+runs, faults, or is unsure: code behind a test of the CPU does no harm.
+
+  --cpu CPU         judge this CPU instead, as for explain-sigill
+  --gpu sm_NN       also judge each fat binary for this GPU
+  --list EXTENSION  name each place that uses it: avx2, AVX-512
+  --each            a full report on each file, not only their sum
+
+Sets $gdbext_status: 0 runs, 1 faults, 3 unsure, 2 after an error."""  # fmt: skip
+
+    name = "isa-scan"
+
+
 class _ExplainCuda(_EngineCommand):
     """Explain a CUDA error, live, in a core dump or in a GPU core dump.
 Usage: explain-cuda [--gpu sm_NN] [--json | --markdown] [-o FILE] [DUMP]
@@ -155,5 +173,6 @@ Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
 def register() -> None:
     _ExplainSigill()
     _VectorUsage()
+    _IsaScan()
     _ExplainCuda()
     _CatchCudaError()

@@ -2,33 +2,25 @@
 
 import json
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
-from gdbext.cpu.model import Cpu
 from gdbext.diagnose.report import Decoded, Report
 from gdbext.evidence.crash import Location
 from gdbext.isa.instruction import Instruction
 from gdbext.render.cuda import cuda_object
+from gdbext.render.schema import SCHEMA, Object, cpu_object
 from gdbext.scan.usage import VectorUsage
 
-__all__ = ["SCHEMA", "Object", "Result", "as_json", "error_json", "error_object", "to_dict"]
+if TYPE_CHECKING:  # explaining a crash in gdb does not wait for it
+    from gdbext.diagnose.scanning.results import Scan
 
-SCHEMA = 1
+__all__ = ["Result", "as_json", "to_dict"]
 
-Result = Report | Decoded | VectorUsage
-Object = dict[str, Any]
+Result: TypeAlias = "Report | Decoded | VectorUsage | Scan"
 
 
 def as_json(result: Result) -> str:
     return json.dumps(to_dict(result)) + "\n"
-
-
-def error_object(source: str | None, message: str) -> Object:
-    return {"schema": SCHEMA, "input": source, "error": message}
-
-
-def error_json(source: str | None, message: str) -> str:
-    return json.dumps(error_object(source, message)) + "\n"
 
 
 def to_dict(result: Result) -> Object:
@@ -38,7 +30,11 @@ def to_dict(result: Result) -> Object:
     if isinstance(result, Decoded):
         judged = _support(result) if result.missing is not None else {}
         return {"schema": SCHEMA, **_instruction(result.instruction, "text"), **judged}
-    return {"schema": SCHEMA, **_report(result)}
+    if isinstance(result, Report):
+        return {"schema": SCHEMA, **_report(result)}
+    from gdbext.render.scan_json import scan_object
+
+    return scan_object(result)
 
 
 def _report(report: Report) -> Object:
@@ -50,7 +46,7 @@ def _report(report: Report) -> Object:
         "arch": report.arch,
         "instruction": report.instruction and _instruction(report.instruction, report.instruction_source),
         **_support(report),
-        "cpu": report.cpu and _cpu(report.cpu),
+        "cpu": report.cpu and cpu_object(report.cpu),
         "location": report.location and _location(report.location),
         "vector_usage": report.vector_usage and _usage(report.vector_usage),
         "cuda": report.cuda and {**cuda_object(report.cuda), "caller": report.caller and _location(report.caller)},
@@ -86,16 +82,6 @@ def _instruction(instruction: Instruction, source: str | None) -> Object:
         "kind": instruction.kind.value,
         "runs_as": instruction.runs_as,
         "remark": instruction.remark,
-    }
-
-
-def _cpu(cpu: Cpu) -> Object:
-    return {
-        "name": cpu.name,
-        "level": cpu.level,
-        "virtual": cpu.virtual,
-        "source": cpu.source,
-        "features": list(cpu.features),
     }
 
 

@@ -1,6 +1,7 @@
 """The document for a result of any kind."""
 
 from gdbext.diagnose.report import Decoded, Report
+from gdbext.diagnose.scanning.results import Scan
 from gdbext.render.document import Document
 from gdbext.render.json import Result
 from gdbext.render.report import decoded_document, report_document
@@ -12,4 +13,8 @@ __all__ = ["document_of"]
 def document_of(result: Result) -> Document:
     if isinstance(result, Report):
         return report_document(result)
+    if isinstance(result, Scan):
+        from gdbext.render.scan import scan_document
+
+        return scan_document(result)
     return decoded_document(result) if isinstance(result, Decoded) else usage_document(result)

@@ -14,7 +14,9 @@ from gdbext.evidence.build import Build
 from gdbext.evidence.crash import Location
 from gdbext.evidence.target import Frame, Signal
 from gdbext.isa.instruction import Instruction, Kind
-from gdbext.render.json import SCHEMA, Object, Result
+from gdbext.render.json import Result
+from gdbext.render.scan_json import scan_from
+from gdbext.render.schema import SCHEMA, Object
 from gdbext.scan.usage import Access, Place, VectorUsage
 
 __all__ = ["from_dict", "saved_objects"]
@@ -74,6 +76,8 @@ def _is_whole(saved: Object) -> bool:
 
 def from_dict(saved: Object) -> Result:
     """The reverse of `to_dict`."""
+    if "files" in saved:
+        return scan_from(saved, _cpu(saved["cpu"], saved["cpu"]["arch"]) if saved["cpu"] else None)
     if "verdict" in saved:
         return _report(saved)
     if "bounds" in saved:

@@ -100,6 +100,13 @@ def test_one_saved_report_is_shown_whole(example_core, tmp_path):
     assert cli.gdbext("explain", tmp_path / "saved").stdout == cli.gdbext("explain", "--backtrace", example_core).stdout
 
 
+def holds(new, old):
+    """Keys may have been added, at any depth."""
+    if isinstance(old, dict):
+        return all(holds(new[key], old[key]) for key in old)
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
 def test_reports_of_schema_1_still_open():
     """Users keep these. Add to the file, and never change a line of it."""
     path = PROGRAMS.parent / "data" / "schema-1.jsonl"
@@ -107,8 +114,7 @@ def test_reports_of_schema_1_still_open():
     result = cli.gdbext("explain", "--json", path)
     assert result.json_lines == saved
     for old in saved:
-        new = api.to_dict(from_dict(old))
-        assert all(new[key] == old[key] or new[key].items() >= old[key].items() for key in old)
+        assert holds(api.to_dict(from_dict(old)), old)
 
 
 @pytest.mark.parametrize("line", ['{"schema": 2}', '{"schema": 1, "verdict": "no-fault", "input": "", "summary": 7}'])

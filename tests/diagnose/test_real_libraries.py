@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import crash, process, snippet, wheels
+from gdbext import api
+from tests.support import crash, process, scanning, snippet, tools, wheels
 
 pytestmark = [pytest.mark.wide, pytest.mark.native_x86]
 
@@ -74,3 +75,24 @@ def test_polars_built_for_a_newer_cpu(tmp_path):
     pip, install, *requirements = first_command(report)
     assert (pip, install) == ("pip", "install")
     assert output_of(wheels.python("polars-compat", *requirements), arguments, cpu, {}) == "6"
+
+
+@pytest.mark.parametrize(
+    ("name", "requirement", "pattern", "workload", "verdict"),
+    [
+        ("numpy", "numpy==2.2.6", "numpy.libs/libscipy_openblas*", MULTIPLY, "runs"),
+        ("numpy", "numpy==2.2.6", "numpy/_core/_multiarray_umath.*", MULTIPLY, "runs"),
+        ("polars", "polars==2.2.0", "_polars_runtime_32", SUM, "faults"),
+    ],
+)
+def test_a_scan_foretells_what_happens_on_a_nehalem(name, requirement, pattern, workload, verdict):
+    python = wheels.python(name, requirement)
+    (path,) = python.parent.parent.glob(f"lib/*/site-packages/{pattern}")
+    assert api.scan(path, "nehalem", jobs=2).verdict == verdict
+    assert scanning.truth(python, args=["-c", workload], env=ONE_THREAD) == verdict
+
+
+def test_openssl_runs_on_a_nehalem():
+    path = process.run("gcc", "-print-file-name=libcrypto.so.3").stdout.strip()
+    assert api.scan(path, "nehalem").verdict == "runs"
+    assert scanning.truth(tools.require("openssl"), args=["sha256", path]) == "runs"

@@ -1,0 +1,35 @@
+"""What `gdbext scan` and `isa-scan` share."""
+
+import argparse
+import json
+
+from gdbext.cli.output import Output
+from gdbext.cpu.model import Cpu
+from gdbext.diagnose.scanning.question import Question, ask
+from gdbext.diagnose.scanning.results import Outcome, Scan
+
+__all__ = ["EXIT_CODES", "add_detail_arguments", "question_for", "show"]
+
+EXIT_CODES = {Outcome.RUNS: 0, Outcome.FAULTS: 1, Outcome.UNSURE: 3}
+
+
+def add_detail_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--list", action="append", default=[], metavar="EXTENSION", help="name each place that uses it: avx2, AVX-512"
+    )
+    parser.add_argument("--each", action="store_true", help="a full report on each file, not only their sum")
+
+
+def question_for(args: argparse.Namespace, cpu: Cpu | None) -> Question:
+    return ask(cpu, getattr(args, "gpu", None), [name for names in args.list for name in names.split(",")])
+
+
+def show(scan: Scan, output: Output, each: bool, origin: str = "process") -> None:
+    if output.json:
+        from gdbext.render.scan_json import scan_object
+
+        output.write(json.dumps(scan_object(scan)) + "\n")
+    else:
+        from gdbext.render.scan import scan_document
+
+        output.show(scan_document(scan, each, origin))

@@ -1,0 +1,6 @@
+int work(void);
+
+int main(void) {
+  work();
+  return 0;
+}
