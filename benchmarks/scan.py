@@ -1,0 +1,81 @@
+"""`gdbext scan`, verdict included, against the one-liner that people use in its place; and how it grows."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.timing import medians, meets_goal, print_times
+from tests.support import process, wheels
+
+GDBEXT = Path(sys.executable).with_name("gdbext")
+AS_INSTALLED = process.environment({"PYTHONDONTWRITEBYTECODE": None})  # pip compiles what it installs
+# Samples the memory that is not the mapped file, in the command and in each of its workers.
+WATCH = """import re, subprocess, sys, time
+scan, peak = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL), 0
+while scan.poll() is None:
+    try:
+        for pid in [scan.pid, *open(f"/proc/{scan.pid}/task/{scan.pid}/children").read().split()]:
+            peak = max(peak, *map(int, re.findall(r"RssAnon:\\s*(\\d+)", open(f"/proc/{pid}/status").read())), 0)
+    except OSError:
+        pass
+    time.sleep(0.02)
+print(peak >> 10)"""
+FUNCTION = ".globl f{0}; f{0}: .cfi_startproc; .rept 100; add %rax,8(%rbx); {1}; .endr; ret; .cfi_endproc\n"
+
+
+def scan_command(path):
+    return [str(GDBEXT), "scan", "--cpu", "nehalem", str(path)]
+
+
+def scan(path):
+    assert subprocess.run(scan_command(path), stdout=subprocess.DEVNULL, env=AS_INSTALLED).returncode in (0, 1, 3)
+
+
+def against_objdump(path, rounds, goal):
+    def objdump():
+        subprocess.run(["sh", "-c", 'objdump -d "$0" | grep -c zmm', path], stdout=subprocess.DEVNULL, check=True)
+
+    scan(path)
+    seconds = medians({"objdump | grep": objdump, "gdbext scan": lambda: scan(path)}, rounds, warm=False)
+    print_times({f"{path.name[:30]}, {name}": value for name, value in seconds.items()})
+    return meets_goal("objdump's time over gdbext's", seconds["objdump | grep"] / seconds["gdbext scan"], at_least=goal)
+
+
+def memory(path):
+    peak = int(subprocess.check_output([sys.executable, "-c", WATCH, *scan_command(path)]))
+    return meets_goal("MB in the largest process, beside the mapped file", peak, at_most=500)
+
+
+def growth(folder):
+    """Libraries of 10 and 40 MB in which every tenth function uses AVX-512."""
+    actions = {}
+    for megabytes in (10, 40):
+        source, library = folder / "many.s", folder / f"lib{megabytes}.so"
+        bodies = ("vaddps %zmm0,%zmm1,%zmm2", *["addps 0x100(%rdi),%xmm1"] * 9)
+        source.write_text("".join(FUNCTION.format(n, bodies[n % 10]) for n in range(megabytes * 900)))
+        process.run("x86_64-linux-gnu-gcc", "-shared", "-Wl,-z,noexecstack", source, "-o", library).check()
+        actions[f"{megabytes} MB of code"] = lambda library=library: scan(library)
+    seconds = medians(actions, 3)
+    print_times(seconds)
+    return meets_goal("time on four times the code", seconds["40 MB of code"] / seconds["10 MB of code"], at_most=4.4)
+
+
+def installed(name, requirement, pattern):
+    return next(wheels.python(name, requirement).parent.parent.glob(f"lib/*/site-packages/{pattern}"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5, help="on OpenBLAS; PyTorch takes minutes, and gets one")
+    rounds = parser.parse_args().rounds
+    openblas = installed("numpy", "numpy==2.2.6", "numpy.libs/libscipy_openblas*")
+    torch = installed("torch", "torch==2.13.0", "torch/lib/libtorch_cpu.so")
+    with tempfile.TemporaryDirectory() as folder:
+        met = [against_objdump(openblas, rounds, 4), against_objdump(torch, 1, 6), memory(torch), growth(Path(folder))]
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
