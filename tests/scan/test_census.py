@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from gdbext import api
 from gdbext.errors import InputError
+from gdbext.isa import tracer
 from gdbext.isa.tracing import Wanted
 from gdbext.isa.x86.architecture import X86
 from gdbext.isa.x86.fallback import FallbackDecoder
@@ -193,3 +194,19 @@ def test_a_damaged_file_gives_a_verdict_or_one_line(build, tmp_path_factory, dat
         assert api.scan(path, "nehalem").verdict in ("runs", "faults", "unsure")
     except InputError as error:
         assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "distance"),
+    [
+        ("aarch64", "41000034", 8),  # cbz w1, .+8
+        ("aarch64", "01000014", 4),  # b .+4
+        ("aarch64", "ffffff17", -4),
+        ("arm", "0000000a", 8),  # beq .+8
+        ("thumb", "00d0", 4),
+        ("riscv64", "63040500", 8),  # beqz a0, .+8
+    ],
+)
+def test_a_short_branch_has_its_target(arch, code, distance):
+    (step,) = tracer(arch).steps(bytes.fromhex(code), 0x1000)
+    assert step.target == 0x1000 + distance

@@ -35,7 +35,7 @@ def flow_of(mnemonic: str) -> Flow:
 
 
 def last_address(operands: str) -> int | None:
-    found = re.search(r"(?:^| )(0x[0-9a-f]+|0)$", operands)
+    found = re.search(r"(?:^| )(0x[0-9a-f]+|\d)$", operands)  # capstone writes one digit without 0x
     return int(found[1], 16) if found else None
 
 
