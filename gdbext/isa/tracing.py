@@ -93,6 +93,8 @@ class Tracer:
     """Built on `Architecture.sweep`, which is slow. An architecture overrides what it can do faster."""
 
     arguments: tuple[str, ...] = ()
+    private_arguments: tuple[str, ...] = ()
+    """Where a compiler may pass them instead, to a function that no other file can call."""
     result: str
     stack: str
     preserved: frozenset[str]

@@ -97,7 +97,8 @@ def trace(facts: Facts, reader: Tracer, steps: Sequence[Step], blocks: Blocks, g
 
 @lru_cache(4096)
 def _argument_places(reader: Tracer, word: int, stack: int) -> list[str | int]:
-    return [*reader.arguments, *range(stack, stack + word * (len(ARGUMENTS) - len(reader.arguments)), word)]
+    on_stack = len(ARGUMENTS) - len(reader.arguments) - len(reader.private_arguments)
+    return [*reader.arguments, *range(stack, stack + word * on_stack, word), *reader.private_arguments]
 
 
 def _merged(old: State, new: State) -> State:
@@ -318,12 +319,10 @@ class _Run:
                 origins = state.pop(name)[0]
                 if local and name != FLAGS:
                     state[name] = (origins & (TESTED | ANY_ARGUMENT | LEFT_OVER) | DATA, None)
+        # Where the result is the first argument too, the next call may read it as it lies.
+        first = (reader.arguments or reader.private_arguments)[0]
         for name, origins in results.items():
-            # Where the result is the first argument too, the next call may read it as it lies.
-            state[name] = (
-                ours(origins) & ~MARKS | self.given * may_answer | LEFT_OVER * (name not in reader.arguments[:1]),
-                None,
-            )
+            state[name] = (ours(origins) & ~MARKS | self.given * may_answer | LEFT_OVER * (name != first), None)
         for address, pointer, offset, size, origins in stores:
             if address is not None and address in _ON_STACK:  # Go's assembly returns its results so
                 address += (state[reader.stack][1] or STACK) - reader.return_address_bytes - STACK

@@ -40,7 +40,7 @@ def test_a_program(build, case, flags):
     assert scanned(program)["verdict"] == truth(program)
 
 
-@pytest.mark.parametrize("case", ["BUILTIN", "FLAG", "POINTER", "CONSTRUCTOR"])
+@pytest.mark.parametrize("case", ["BUILTIN", "FLAG", "POINTER", "FIELD", "CONSTRUCTOR"])
 def test_an_i386_library(build, case):
     built = dispatch_library(build, case, ["-O2"], "i386")
     assert scanned(built)["verdict"] == truth(build.program("calls_work.c", "i386", libraries=[built]))

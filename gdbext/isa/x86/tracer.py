@@ -26,6 +26,7 @@ class X86Tracer(Tracer):
         self.return_address_bytes = self.bitness // 8
         wide = self.bitness == 64
         self.arguments = ("di", "si", "dx", "cx", "r8", "r9") if wide else ()
+        self.private_arguments = () if wide else ("ax", "dx", "cx")
         self.preserved = frozenset({"bx", "bp", "sp", *(("r12", "r13", "r14", "r15") if wide else ("si", "di"))})
 
     def effect(self, step: Step) -> Effect:
