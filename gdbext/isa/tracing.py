@@ -3,9 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gdbext.isa.instruction import Architecture, Demand, Flow, Instruction, Kind
+
+if TYPE_CHECKING:
+    from gdbext.isa.machine import Semantics
 
 __all__ = ["FLAGS", "TERMINATORS", "Effect", "Look", "Memory", "Step", "Survey", "Tracer", "Wanted", "needed"]
 
@@ -38,12 +41,13 @@ class Step(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """base + second + offset, where the second is an index. Registers are named at their full width."""
+    """base + (second << shift) + offset, where the second is an index. Registers are named at their full width."""
 
     base: str | None = None
     second: str | None = None
     offset: int = 0
     size: int = 0
+    shift: int = 0
 
 
 class Effect(NamedTuple):
@@ -119,6 +123,10 @@ class Tracer:
 
     def effect(self, step: Step) -> Effect:
         raise NotImplementedError
+
+    def semantics(self) -> "Semantics | None":
+        """None where tests of the CPU cannot be worked out."""
+        return None
 
     def survey(self, data: bytes, address: int, wanted: Wanted) -> Survey:
         steps = list(self.steps(data, address))

@@ -188,7 +188,7 @@ class _Run:
         )
 
     def _sum(self, step: Step, place: Memory, state: State) -> int | None:
-        base, index, total, _ = place
+        base, index, total, _, _ = place
         first = state.get(base, _NOTHING)[1] if base else 0
         second = state.get(index, _NOTHING)[1] if index else 0
         if first is None or second is None:

@@ -10,7 +10,7 @@ from gdbext.cpu.features import catalogue, levels
 from gdbext.cpu.model import Cpu, NamedCpu
 from gdbext.tables import read_table
 
-__all__ = ["Signature", "find_named", "model_of", "named_cpus"]
+__all__ = ["Signature", "find_named", "model_of", "named_cpus", "signature_for"]
 
 _GENERIC = ("qemu64", "kvm64")
 _QEMU_VARIANT = re.compile(r"(?:-(?:notsx|ibrs|ibpb|v\d))+$", re.IGNORECASE)
@@ -45,6 +45,15 @@ def model_of(signature: Signature) -> NamedCpu | None:
         if row["title"].split()[0] == signature.vendor and any(_fits(ids, signature) for ids in row["ids"].split()):
             return _named(name)
     return None
+
+
+def signature_for(model: NamedCpu) -> Signature | None:
+    """That of its first product. None for a level, or a hypervisor's invention."""
+    ids = _rows()[model.name]["ids"].split()
+    if not ids:
+        return None
+    family, number, *stepping = (int(span.partition("-")[0], 16) for span in ids[0].split(":"))
+    return Signature(model.title.split()[0], family, number, next(iter(stepping), None))
 
 
 def _plain(spelling: str) -> str:

@@ -9,6 +9,7 @@ from gdbext.isa.tracing import FLAGS, Effect, Memory
 __all__ = ["ODD", "Operand", "effect_of", "whole_register"]
 
 Operand = str | int | Memory
+"""A register has its own name here, such as `al`."""
 
 ODD = re.compile(
     r"(?:in|out)(?:s[bwd])?|int[1o]?|iret[dq]?|retf|enter|xlatb?|sti|cli|std|loopn?e|arpl|bound|l[defgs]s|lar|lsl|salc"
@@ -37,8 +38,8 @@ def effect_of(mnemonic: str, operands: Sequence[Operand], word: int) -> Effect:
         return Effect()
     first, last = operands[0], operands[-1]
     memory = next((operand for operand in operands if isinstance(operand, Memory)), None)
-    named = (first,) if isinstance(first, str) else ()
-    others = tuple(operand for operand in operands[1:] if isinstance(operand, str))
+    named = (whole_register(first),) if isinstance(first, str) else ()
+    others = tuple(whole_register(operand) for operand in operands[1:] if isinstance(operand, str))
     stored = first if isinstance(first, Memory) else None
     if mnemonic.startswith("rdssp"):  # zero unless shadow stacks are on
         return Effect(named, asks_cpu=True)

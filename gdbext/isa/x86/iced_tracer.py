@@ -13,7 +13,7 @@ from gdbext.isa.tracing import Effect, Look, Memory, Step, Survey, Wanted, neede
 from gdbext.isa.x86.architecture import X86
 from gdbext.isa.x86.codes import DECODER_OPTIONS, blank, code_demand, code_form, constant_names
 from gdbext.isa.x86.decoder import flow_of
-from gdbext.isa.x86.effects import ODD, Operand, effect_of, whole_register
+from gdbext.isa.x86.effects import ODD, Operand, whole_register
 from gdbext.isa.x86.encoding import LONGEST
 from gdbext.isa.x86.tracer import X86Tracer
 
@@ -115,13 +115,16 @@ class IcedTracer(X86Tracer):
             yield Step(address + at, address + end, flow, target, demand, look, (data[at:end], found))
             at = end
 
+    def parts(self, step: Step) -> tuple[str, list[Operand]]:
+        found = step.raw[1]
+        mnemonic = code_form(found.code, self.bitness).mnemonic if found.code else "nop"
+        return mnemonic, [self._operand(found, number) for number in range(found.op_count)]
+
     def effect(self, step: Step) -> Effect:
         data, found = step.raw
         effect = self._effects.get(data)
         if effect is None:
-            mnemonic = code_form(found.code, self.bitness).mnemonic if found.code else "nop"
-            operands = [self._operand(found, number) for number in range(found.op_count)]
-            effect = effect_of(mnemonic, operands, self.return_address_bytes)
+            effect = super().effect(step)
             if not found.is_ip_rel_memory_operand and len(self._effects) < _MOST_EFFECTS:
                 self._effects[data] = effect
         return effect
@@ -129,13 +132,14 @@ class IcedTracer(X86Tracer):
     def _operand(self, found: Any, number: int) -> Operand:
         kind = found.op_kind(number)
         if kind == OpKind.REGISTER:
-            return _register(found.op_register(number)) or ""
+            return _name(found.op_register(number))
         if kind != OpKind.MEMORY:
             return _signed(found.immediate(number), 64) if kind in _IMMEDIATES else 0
         per_thread = found.memory_segment in (Register.FS, Register.GS)
         base = "fs:" if per_thread else None if found.is_ip_rel_memory_operand else _register(found.memory_base)
         offset = _signed(found.memory_displacement, self.bitness) if base else found.memory_displacement
-        return Memory(base, _register(found.memory_index), offset, MemorySizeExt.size(found.memory_size))
+        size, shift = MemorySizeExt.size(found.memory_size), found.memory_index_scale.bit_length() - 1
+        return Memory(base, _register(found.memory_index), offset, size, shift)
 
 
 @cache
@@ -152,8 +156,13 @@ def _traits(code: int, bitness: int) -> tuple[Flow, Demand | None, Look]:
 
 
 @cache
+def _name(register: int) -> str:
+    return constant_names(Register)[register].lower()
+
+
+@cache
 def _register(number: int) -> str | None:
-    return whole_register(constant_names(Register)[number].lower()) if number else None
+    return whole_register(_name(number)) if number else None
 
 
 def _signed(value: int, bits: int) -> int:

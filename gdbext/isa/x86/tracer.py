@@ -1,11 +1,15 @@
 """Following x86 code by its text, for hosts without iced-x86."""
 
 import re
+from typing import TYPE_CHECKING
 
 from gdbext.isa.instruction import Instruction
 from gdbext.isa.tracing import Effect, Look, Memory, Step, Tracer
 from gdbext.isa.x86.architecture import X86
 from gdbext.isa.x86.effects import ODD, Operand, effect_of, whole_register
+
+if TYPE_CHECKING:
+    from gdbext.isa.machine import Semantics
 
 __all__ = ["X86Tracer"]
 
@@ -29,10 +33,19 @@ class X86Tracer(Tracer):
         self.private_arguments = () if wide else ("ax", "dx", "cx")
         self.preserved = frozenset({"bx", "bp", "sp", *(("r12", "r13", "r14", "r15") if wide else ("si", "di"))})
 
-    def effect(self, step: Step) -> Effect:
+    def parts(self, step: Step) -> tuple[str, list[Operand]]:
+        """The mnemonic and the operands."""
         found = _OPERANDS.fullmatch(step.raw.text or "")
         operands = [_operand(text.strip(), step.end) for text in found[1].split(",")] if found else []
-        return effect_of(step.raw.mnemonic or "nop", operands, self.return_address_bytes)
+        return step.raw.mnemonic or "nop", operands
+
+    def effect(self, step: Step) -> Effect:
+        return effect_of(*self.parts(step), self.return_address_bytes)
+
+    def semantics(self) -> "Semantics":
+        from gdbext.isa.x86.semantics import X86Semantics
+
+        return X86Semantics(self)
 
     def look_of(self, found: Instruction) -> Look:
         if ODD.fullmatch(found.mnemonic or "") or not any(found.data):
@@ -43,12 +56,13 @@ class X86Tracer(Tracer):
 def _operand(text: str, end: int) -> Operand:
     found = _MEMORY.fullmatch(text)
     if found is None:
-        return int(text, 0) if re.fullmatch(r"-?(0x[0-9a-f]+|[1-9]\d*|0)", text) else whole_register(text)
+        return int(text, 0) if re.fullmatch(r"-?(0x[0-9a-f]+|[1-9]\d*|0)", text) else text
     registers, offset = [found[2]] if found[2] in ("fs:", "gs:") else [], 0
     for term in filter(None, found[3].replace(" ", "").replace("-", "+-").split("+")):
         if isinstance(part := end if term == "rip" else _operand(term.partition("*")[0], end), int):
             offset += part
         elif isinstance(part, str):
-            registers += [""] * ("*" in term and not registers) + [part]
+            registers += [""] * ("*" in term and not registers) + [whole_register(part)]
     base, index, *_ = [*registers, "", ""]
-    return Memory(base or None, index or None, offset, _SIZES.get(found[1], 0))
+    shift = "1248".find(found[3].partition("*")[2][:1])
+    return Memory(base or None, index or None, offset, _SIZES.get(found[1], 0), shift)
