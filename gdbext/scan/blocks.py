@@ -1,7 +1,7 @@
 """A function's basic blocks, and which of them a branch decides over."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Collection, Iterable, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from gdbext.isa.instruction import Flow
@@ -74,6 +74,23 @@ class Blocks:
                     seen.add(following)
                     stack.append((following, iter(self.successors[following])))
         return finished[::-1]
+
+    @cached_property
+    def rank(self) -> dict[int, int]:
+        return {block: number for number, block in enumerate(self.order)}
+
+    def holding(self, step: int) -> int:
+        return bisect_right(self.spans, step, hi=len(self.spans) - len(self.leaving), key=lambda span: span.start) - 1
+
+    def ends_loop(self, branch: int) -> bool:
+        return branch in self.decided_by(branch)
+
+    def along(self, ways: Mapping[int, Collection[int]]) -> "Blocks":
+        """The same blocks, entered at the start, with only these successors."""
+        part = object.__new__(Blocks)
+        part.spans, part.entries, part.leaving, part.fatal = self.spans, [0], self.leaving, self.fatal
+        part.successors = [sorted(ways.get(block, ())) for block in range(len(self.spans))]
+        return part
 
     def reached_from_start(self) -> list[int]:
         return self.order if len(self.entries) == 1 else [0]

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Sequence
 from gdbext.isa import tracer
 from gdbext.isa.instruction import Flow
 from gdbext.isa.tracing import Step
-from gdbext.scan.blocks import Blocks
 from gdbext.scan.cpu_checks import CPU_FILES, CPU_IMPORTS
 from gdbext.scan.layout import Root
 from gdbext.scan.links import Links
@@ -45,9 +44,10 @@ class Checks:
         """The pointers that are set by one."""
         self.variables: dict[int, int] = {}
         """The origins of each byte that holds one."""
+        self.writers: dict[int, list[int]] = {}
+        """By the address of a word, the functions that store an answer in it."""
         self._fields: set[tuple[int, int]] = set()
         self._traces: dict[int, Trace | None] = {}
-        self._graphs: dict[int, tuple[Sequence[Step], Blocks] | None] = {}
         self._result = tracer(self.layout.arch).result
         self._telling = CPU_IMPORTS.union(probes_elsewhere)
         resolvers = {start for start, root in self.layout.roots.items() if root is Root.RESOLVER}
@@ -57,12 +57,12 @@ class Checks:
         """Those to which any argument or call may bring one."""
         self._askers: frozenset[int] = frozenset()
         files = [f for name in CPU_FILES for at in links.places_of(name) for f in links.mentioning(at, at + 1)]
-        self._getauxval: frozenset[int] = frozenset()  # finding it traces constructors, which reads this
-        self._getauxval = frozenset(self._own_getauxval())
+        self.getauxval: frozenset[int] = frozenset()  # finding it traces constructors, which reads this
+        self.getauxval = frozenset(self._own_getauxval())
         self._told.update(files)
         slots = [slot for slot, name in self.layout.imports.items() if name in self._telling]
         importing = [function for slot in slots for function in links.users(slot, slot + self.layout.word_size)]
-        importing += [function for start in self._getauxval for function in links.users(start, start + 1)]
+        importing += [function for start in self.getauxval for function in links.users(start, start + 1)]
         self._askers = frozenset([*self.census.askers, *self._told - resolvers, *importing])
         self.any = bool(self._askers or resolvers)
         """Whether the file tests the CPU at all."""
@@ -96,11 +96,14 @@ class Checks:
     def _learn(self, function: int, found: Trace) -> Iterator[int]:
         """Yields the functions that have something new at hand."""
         self._chosen.update(store.address for store in found.stores if store.address and store.origins & CHOSEN)
+        word_size = self.layout.word_size
         for address, _, offset, size, origins in found.stores:
             if address is None and origins & CPU and (size <= 4 or offset >= _FIRST_WIDE_FIELD):
                 self._fields.add((offset, size))
             elif address and address < STACK and address not in self._chosen:
                 known, end = self.variables.get(address, 0), address + (size or 1)
+                for word in range(address - address % word_size, end, word_size) if origins & ANSWER else ():
+                    self.writers[word] = list(dict.fromkeys([*self.writers.get(word, ()), function]))
                 if origins & ANSWER & ~known:
                     self.variables.update(dict.fromkeys(range(address, end), origins & ANSWER | known))
                     yield from self._readers(address, end)
@@ -153,9 +156,7 @@ class Checks:
         size = self._size(function)
         if function not in self._traces and (size <= _LARGEST_STUB or (size <= _LARGEST_FUNCTION and self.budget > 0)):
             self._traces[function] = None  # while it is being traced
-            if function not in self._graphs:
-                self._graphs[function] = self.links.graph(function)
-            if graph := self._graphs[function]:
+            if graph := self.links.graph(function):
                 steps, blocks = graph
                 self.budget -= len(steps)
                 pure = function in self.consulting and self._only_concludes(function, steps)
@@ -206,7 +207,7 @@ class Checks:
         function = self.links.destination(address)
         if name := self.layout.imports.get(function):
             return Outcome({result: self._imported(name, arguments)}, may_answer=not _ONLY_FETCHES.fullmatch(name))
-        if function in self._getauxval:
+        if function in self.getauxval:
             return Outcome({result: CPU if arguments[0][1] in _HWCAPS else DATA})
         found = self.probes.get(function)
         if found is None and any(origins & CPU for origins, _ in arguments) and self._is_helper(function):

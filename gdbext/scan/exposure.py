@@ -5,8 +5,9 @@ callers, and to the tables and the code that hold its address, until each way en
 """
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gdbext.isa.instruction import Demand
 from gdbext.scan.checks import Checks
@@ -15,7 +16,7 @@ from gdbext.scan.origins import ARGUMENTS, DATA, NEAR_FIELD, TESTED
 from gdbext.scan.risks import Risk, avoids, risks_in
 from gdbext.scan.trace import Trace
 
-__all__ = ["Exposure", "expose"]
+__all__ = ["Exposure", "Guard", "expose"]
 
 _MOST_HOPS = 12
 """Through functions that need nothing themselves. Dispatch is never that far from its kernels."""
@@ -24,8 +25,18 @@ _MOST_FIELDS, _USERS_ASKED = 64, 3
 _HASTY_BATCH = 100
 
 
+class Guard(NamedTuple):
+    """A function whose tests keep away from all of its risks, if they go the right way."""
+
+    traced: Trace
+    risks: list[Risk]
+    tests: int
+    """The origins of the conditions that count."""
+
+
 @dataclass
 class Exposure:
+    blocked: frozenset[Demand]
     users: set[int]
     """The functions that hold such an instruction."""
     exposed: dict[int, int] = field(default_factory=dict)
@@ -33,6 +44,7 @@ class Exposure:
     leads_to: dict[int, set[int]] = field(default_factory=dict)
     tested: set[int] = field(default_factory=set)
     """What some test of the CPU is seen to guard."""
+    guards: dict[int, Guard] = field(default_factory=dict)
     exports: set[int] = field(default_factory=set)
     """Where a way ends: at what other files can call, and only they."""
     loose: set[int] = field(default_factory=set)
@@ -51,21 +63,21 @@ class Exposure:
         return found
 
 
-def expose(checks: Checks, blocked: frozenset[Demand], hasty: bool = False) -> Exposure:
-    """`hasty` stops at the first loose end."""
-    return _Search(checks, blocked).run(hasty)
+def expose(checks: Checks, blocked: frozenset[Demand], hasty: bool = False, failing: Collection[int] = ()) -> Exposure:
+    """`hasty` stops at the first loose end. The tests in the `failing` functions are known not to guard."""
+    return _Search(checks, blocked, failing).run(hasty)
 
 
 class _Search:
-    def __init__(self, checks: Checks, blocked: frozenset[Demand]) -> None:
+    def __init__(self, checks: Checks, blocked: frozenset[Demand], failing: Collection[int]) -> None:
         self.checks, self.layout, self.census, self.blocked = checks, checks.layout, checks.census, blocked
         kinds = {kind: kind & blocked for kind in set(self.census.uses.values())}
-        self.found = Exposure(self.census.blocked_by(blocked))
+        self.found = Exposure(blocked, self.census.blocked_by(blocked))
         special = {kind for kind, part in kinds.items() if checks.any and all(map(for_the_system, part))}
         self.by_design = {start for start in self.found.users if self.census.uses[start] in special}
         """Whoever wrote these knew that some CPUs lack the instruction, so any flag on the way counts as a test."""
         self._taken: dict[int, bool] = {}
-        self._settled: set[int] = set()
+        self._settled = set(failing)
         """Exposed, and with no test that could guard anything else."""
         self.hops: dict[int, int] = {}
         self.pending: deque[int] = deque()
@@ -207,6 +219,8 @@ class _Search:
         nodes = {risk.node for risk in risks} - {function}
         if avoids(traced, risks, self._tests(risks)):
             self.found.tested |= nodes
+            if risks:
+                self.found.guards[function] = Guard(traced, risks, self._tests(risks))
             return True
         decided = traced.decided_by(TESTED & ~NEAR_FIELD)
         self.found.tested |= nodes - {r.node for r in risks if r.block not in decided and not r.excuse & TESTED}

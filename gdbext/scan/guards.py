@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 
+from gdbext.cpu.answers import CpuAnswers
+from gdbext.cpu.model import Cpu
+from gdbext.isa import tracer
 from gdbext.isa.instruction import Demand
 from gdbext.scan.census import LARGE_CODE, Census
 from gdbext.scan.checks import Checks
@@ -14,12 +17,15 @@ from gdbext.scan.kinds import compiled
 from gdbext.scan.layout import Layout, Root
 from gdbext.scan.links import Links
 from gdbext.scan.reach import Way, find_way
+from gdbext.scan.rehearsal import Rehearsal
 from gdbext.scan.spread import WHOLE_SHARE_WITHOUT_OLDER, Built, Spread, measure_spread, sampled
+from gdbext.scan.wrong_tests import way_past_test
 
 __all__ = ["Finding", "Guards", "State"]
 
 # In instructions traced. These bound the time that a file takes after its census.
 _FOLLOWING, _EXPOSING, _REACHING, _GLANCING = 120_000, 250_000, 30_000, 12_000
+_REHEARSING = 60_000
 _BYTES_FOR_ONE_MORE = 400
 _LITTLE_BASELINE = 0.1
 _EXPORTS_TRIED = 24
@@ -35,6 +41,8 @@ class State(Enum):
     WHOLE = "whole"
     EXPORTED = "exported"
     """Only exports lead to it untested, and they are too many to pass over, or the file tests nothing."""
+    WRONG_TEST = "wrong-test"
+    """Each way passes a test, but one of those lets this CPU through."""
     UNCLEAR = "unclear"
 
 
@@ -57,12 +65,17 @@ class Guards:
     def checks(self) -> Checks:
         return Checks(Links(self.layout, self.census), _FOLLOWING, self._probes_elsewhere)
 
-    def finding(self, lacking: frozenset[Demand], doubtful: frozenset[Demand] = frozenset()) -> Finding:
+    def finding(self, cpu: Cpu, lacking: frozenset[Demand], doubtful: frozenset[Demand]) -> Finding:
         """The CPU cannot run the `lacking` instructions, and perhaps not the `doubtful` ones."""
         budget = _EXPOSING + self.census.code_bytes // _BYTES_FOR_ONE_MORE
-        return self._find(
-            lacking, lacking | doubtful, budget, _REACHING, hasty=self.census.code_bytes > LARGE_CODE // 2
-        )
+        found = self._find(lacking, lacking | doubtful, budget, _REACHING, self.census.code_bytes > LARGE_CODE // 2)
+        semantics = tracer(self.layout.arch).semantics() if found.state is State.DISPATCHED and lacking else None
+        if semantics and found.exposure:
+            self.checks.budget = budget
+            rehearsal = Rehearsal(self.checks, semantics, CpuAnswers(cpu), _REHEARSING)
+            if way := way_past_test(rehearsal, found.exposure, lacking):
+                return replace(found, state=State.WRONG_TEST, way=way, untested=found.untested | {way.functions[-1]})
+        return found
 
     def glance(self, lacking: frozenset[Demand]) -> State:
         """Likewise, but it gives up sooner."""

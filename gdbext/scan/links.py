@@ -26,6 +26,7 @@ class Links:
         self.layout, self.census = layout, census
         self._slots = sorted(layout.pointers, key=layout.pointers.__getitem__)
         self._destinations: dict[int, int] = {}
+        self._graphs: dict[int, tuple[Sequence[Step], Blocks] | None] = {}
 
     def mentioning(self, low: int, high: int) -> set[int]:
         return {function for _, function in self.census.mentions.of(low, high)}
@@ -76,6 +77,11 @@ class Links:
                 at = data.find(text, at + 1, offset + size)
 
     def graph(self, function: int) -> tuple[Sequence[Step], Blocks] | None:
+        if function not in self._graphs:
+            self._graphs[function] = self._graph(function)
+        return self._graphs[function]
+
+    def _graph(self, function: int) -> tuple[Sequence[Step], Blocks] | None:
         steps, end = list(self.census.steps_of(self.layout, function)), self.census.end_of(function)
         if fixups := self.layout.fixups_in(function, end):
             steps = [_linked(step, fixups) for step in steps]

@@ -16,13 +16,22 @@ HIDDEN __attribute__((target("avx2"))) int fast(int *a, int n) {
   return a[n - 1];
 }
 
+#ifdef ASKS_FOR_TOO_LITTLE
+#define FEATURE "sse4.2"
+static inline int asks(void) {
+  unsigned a, b, c, d;
+  return __get_cpuid(1, &a, &b, &c, &d) && (c & bit_SSE4_2);
+}
+#else
+#define FEATURE "avx2"
 static inline int asks(void) {
   unsigned a, b, c, d;
   return __get_cpuid_count(7, 0, &a, &b, &c, &d) && (b & bit_AVX2);
 }
+#endif
 
 #if defined BUILTIN
-int work(void) { return __builtin_cpu_supports("avx2") ? fast(data, sink + 9) : plain(data, sink + 9); }
+int work(void) { return __builtin_cpu_supports(FEATURE) ? fast(data, sink + 9) : plain(data, sink + 9); }
 
 #elif defined CPUID
 int work(void) { return asks() ? fast(data, sink + 9) : plain(data, sink + 9); }
@@ -60,7 +69,7 @@ __attribute__((noinline)) int context_sum(struct context *c) { return either(dat
 int work(void) { struct context *c = malloc(sizeof *c); context_init(c); return context_sum(c); }
 
 #elif defined IFUNC
-static Sum *choose(void) { __builtin_cpu_init(); return __builtin_cpu_supports("avx2") ? fast : plain; }
+static Sum *choose(void) { __builtin_cpu_init(); return __builtin_cpu_supports(FEATURE) ? fast : plain; }
 int sum(int *, int) __attribute__((ifunc("choose")));
 int work(void) { return sum(data, 9); }
 

@@ -13,7 +13,7 @@ from gdbext.diagnose.scanning.wording import Wording
 from gdbext.elf.properties import x86_level_needed
 from gdbext.evidence.needed import is_for_glibcs_loader
 from gdbext.scan.census import Progress, take_census, worth_indexing
-from gdbext.scan.guards import Finding, Guards
+from gdbext.scan.guards import Finding, Guards, State
 from gdbext.scan.layout import Layout
 from gdbext.scan.opening import Opened
 from gdbext.scan.reach import Way
@@ -50,7 +50,7 @@ class Judge:
 
     @cached_property
     def finding(self) -> Finding:
-        return self.guards.finding(self.needs.lacking, self.needs.doubtful)
+        return self.guards.finding(self.needs.cpu, self.needs.lacking, self.needs.doubtful)
 
     @cached_property
     def wording(self) -> Wording:
@@ -62,6 +62,7 @@ class Judge:
         reason, summary = self._other_reason() or (finding.state.value, wording.summary())
         level, sure_level = levels_needed(self.guards, finding, needs.lacking, self._marked)
         start, path = self.described(way) if way else (None, ())
+        start = "a test that passes" if finding.state is State.WRONG_TEST else start
         return FileScan(
             name,
             OUTCOMES[reason],

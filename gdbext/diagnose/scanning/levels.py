@@ -24,7 +24,7 @@ def levels_needed(
         if finding.state is State.DISPATCHED:
             return OUTCOMES[guards.glance(demands - lacking).value]
         if finding.way and finding.way.step.demand in demands:
-            return Outcome.FAULTS
+            return OUTCOMES[finding.state.value]
         return OUTCOMES[(finding.state if demands == lacking else guards.glance(demands)).value]
 
     arch = guards.layout.arch

@@ -15,7 +15,7 @@ _MOST_TITLES = 3
 
 class Needs:
     def __init__(self, demands: Iterable[Demand], cpu: Cpu) -> None:
-        self._cpu = cpu
+        self.cpu = cpu
         self._support = {demand: cpu.support(demand.needs, demand.alternatives) for demand in demands}
         faulting = {demand: support for demand, support in self._support.items() if demand.faults}
         self.lacking = frozenset(demand for demand, support in faulting.items() if support.missing or support.disabled)
@@ -34,10 +34,10 @@ class Needs:
 
     def titles(self, demands: Iterable[Demand]) -> str:
         """Of what stands in their way. Those of a level come first, being what people know."""
-        arch, demands = self._cpu.arch, list(demands)
+        arch, demands = self.cpu.arch, list(demands)
         names = self.missing(demands) or self.unknown(demands)
-        ranked = titles(arch, [name for name in names if feature(arch, name).level], self._cpu)
-        found = list(dict.fromkeys([*ranked, *titles(arch, names, self._cpu)]))
+        ranked = titles(arch, [name for name in names if feature(arch, name).level], self.cpu)
+        found = list(dict.fromkeys([*ranked, *titles(arch, names, self.cpu)]))
         if len(found) > _MOST_TITLES + 1:
             found[_MOST_TITLES:] = [f"{len(found) - _MOST_TITLES} more"]
         return listed(found) or "instructions that no decoder knows"

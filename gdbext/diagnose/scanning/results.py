@@ -19,7 +19,7 @@ class Outcome(str, Enum):
 
 OUTCOMES = {
     **dict.fromkeys(["nothing-missing", "dispatched"], Outcome.RUNS),
-    **dict.fromkeys(["unclear", "exported", "architecture", "unread"], Outcome.UNSURE),
+    **dict.fromkeys(["unclear", "exported", "wrong-test", "architecture", "unread"], Outcome.UNSURE),
     **dict.fromkeys(["reached", "whole", "marked"], Outcome.FAULTS),
 }
 """By a file's `reason`. The other reason, `gpu`, may be either of the last two."""

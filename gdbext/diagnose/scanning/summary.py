@@ -9,7 +9,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cuda.targets import gencode
 from gdbext.diagnose.scanning.question import Question
 from gdbext.diagnose.scanning.results import OUTCOMES, FileScan, Outcome, Scan, worst
-from gdbext.words import counted
+from gdbext.words import counted, listed
 
 __all__ = ["summed_up"]
 
@@ -54,8 +54,11 @@ def _advice(files: list[FileScan], question: Question) -> Iterator[str]:
             yield f"Name an {file.arch} CPU with `--cpu`, such as `--cpu {levels(file.arch or '')[0]}`."
         elif file.verdict is Outcome.UNSURE and file.unknown and not file.unguarded:
             yield "Say what the CPU has: run `lscpu > cpu.txt` on that machine, and give `--cpu cpu.txt`."
-        elif file.stand_in or file.reason in ("unclear", "exported"):
+        elif file.stand_in or file.reason in ("unclear", "exported", "wrong-test"):
             yield "To find out, run your workload on such a CPU, or under qemu with `-cpu`. `--list` shows the code."
+        if file.reason == "wrong-test":
+            name = os.path.basename(file.path)
+            yield f"If it faults there, the test in {name} must ask for {listed(file.unguarded)} too."
 
 
 def _rebuild(files: list[FileScan], cpu: Cpu) -> Iterator[str]:

@@ -20,6 +20,7 @@ from gdbext.scan.guards import State
 __all__ = ["judged_together", "library_name"]
 
 _JUDGES_KEPT, _IMPORTS_TRIED = 4, 50
+_MAY_BE_CALLED_SAFELY = (State.DISPATCHED.value, State.EXPORTED.value, State.WRONG_TEST.value)
 _ALIKE = 0.6
 _FEWEST_NAMES = 4
 _CHOSEN_BY_LOADER = re.compile(r"(.*)/glibc-hwcaps/(x86-64-v\d)/([^/]+)", re.DOTALL)
@@ -31,7 +32,7 @@ def library_name(scanned: Scanned) -> str:
 
 
 def judged_together(found: list[Scanned], scripts: list[Source], question: Question, jobs: int) -> Iterator[FileScan]:
-    offered = {library_name(s): s for s in found if s.exposed and s.file.reason in ("dispatched", "exported")}
+    offered = {library_name(s): s for s in found if s.exposed and s.file.reason in _MAY_BE_CALLED_SAFELY}
     judge = lru_cache(_JUDGES_KEPT)(partial(judge_of, question=question, jobs=jobs))
     for scanned in found:
         file = scanned.file

@@ -32,6 +32,8 @@ class Wording:
         if state is State.REACHED and way and way.step.demand:
             start = self._roots[way.functions[0]].value
             return f"reaches {needs.titles([way.step.demand])} from {start}, with no test of the CPU"
+        if state is State.WRONG_TEST and way and way.step.demand:
+            return f"has a test of the CPU that passes on this one, and leads to {needs.titles([way.step.demand])}"
         guarded = exposure.users - finding.untested if exposure and state is State.DISPATCHED else ()
         used = self._used_by(guarded or finding.untested) or needs.blocked
         what, doubt = needs.titles(used), "" if used & needs.lacking else " (which the CPU may lack)"
@@ -57,7 +59,7 @@ class Wording:
                 f", and {1 - spread.older_share:.0%} of its vector code is in AVX's encodings" if spread.newer else ""
             )
             return f"{len(finding.untested):,} of its {total} would fault{older}"
-        if state in (State.NOTHING_LACKS, State.REACHED):
+        if state in (State.NOTHING_LACKS, State.REACHED, State.WRONG_TEST):
             return None
         if state is State.WHOLE and exposure:
             exports = counted(self._guards.exported_functions, "export")

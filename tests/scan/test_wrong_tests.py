@@ -1,0 +1,68 @@
+"""Code that tests the CPU and still faults, against what happens when qemu runs it."""
+
+import pytest
+
+from gdbext import api
+from tests.support.scanning import library, scanned, truth
+
+CASES = ["BUILTIN", "CPUID", "FLAG", "LAZY", "POINTER", "TABLE", "IFUNC", "GUARDED_CONSTRUCTOR"]
+STYLES = [("x86_64", "-O2"), ("x86_64", "-O0"), ("i386", "-O2")]
+X86 = """
+static __attribute__((noinline)) int kernel(void) { __asm__(INSTRUCTION); return 1; }
+int work(void) { return TEST ? kernel() : 0; }"""
+AARCH64 = """#include <sys/auxv.h>
+static __attribute__((noinline)) int kernel(void) { __asm__(".arch armv8.2-a+sve; ptrue p0.b"); return 1; }
+static int plain(void) { return 0; }
+#if defined DIRECT
+int work(void) { return getauxval(AT_HWCAP) & ASKED ? kernel() : plain(); }
+#elif defined FLAG
+static _Bool has;
+__attribute__((constructor)) static void start(void) { has = (getauxval(AT_HWCAP) & ASKED) == ASKED; }
+int work(void) { return has ? kernel() : plain(); }
+#else
+static void *choose(unsigned long hwcaps) { return hwcaps & ASKED ? kernel : plain; }
+int work(void) __attribute__((ifunc("choose")));
+#endif"""
+
+
+def outcomes(build, built, cpu):
+    return truth(build.program("calls_work.c", built.arch, libraries=[built]), cpu), scanned(built, cpu)["reason"]
+
+
+@pytest.mark.parametrize(("arch", "optimisation"), STYLES)
+@pytest.mark.parametrize("case", CASES)
+def test_a_test_for_less_than_the_code_needs(build, case, arch, optimisation):
+    built = build.library("dispatch.c", arch, flags=[f"-D{case}", "-DASKS_FOR_TOO_LITTLE", optimisation, "-g0", "-s"])
+    assert outcomes(build, built, "Nehalem") == ("faults", "wrong-test")
+    assert scanned(built, "core2")["reason"] == "dispatched"  # which fails the test
+
+
+@pytest.mark.parametrize(
+    ("test", "instruction", "cpu", "spared"),
+    [
+        ('__builtin_cpu_supports("avx")', "vpaddd %ymm0,%ymm0,%ymm0", "SandyBridge", "Nehalem"),
+        ('__builtin_cpu_supports("avx2")', "vpaddd %zmm0,%zmm0,%zmm0", "Haswell", "SandyBridge"),
+        ('!__builtin_cpu_supports("avx2")', "vpaddd %ymm0,%ymm0,%ymm0", "Nehalem", "Haswell"),
+        ('__builtin_cpu_is("intel")', "vpaddd %ymm0,%ymm0,%ymm0", "Nehalem", "Opteron_G3"),
+    ],
+    ids=["avx-for-avx2", "avx2-for-avx512", "inverted", "the-vendor"],
+)
+def test_it_depends_on_the_cpu_whether_a_test_is_wrong(build, test, instruction, cpu, spared):
+    built = library(build, X86, f"-DTEST={test}", f'-DINSTRUCTION="{instruction}"')
+    assert outcomes(build, built, cpu) == ("faults", "wrong-test")
+    assert outcomes(build, built, spared) in [("runs", "dispatched"), ("runs", "nothing-missing")]
+
+
+@pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
+@pytest.mark.parametrize("case", ["DIRECT", "FLAG", "IFUNC"])
+def test_a_test_of_the_wrong_hwcap(build, case, optimisation):
+    built = library(build, AARCH64, f"-D{case}", "-DASKED=HWCAP_ASIMDDP", optimisation, arch="aarch64")
+    assert outcomes(build, built, "neoverse-n1") == ("faults", "wrong-test")
+    assert outcomes(build, built, "cortex-a53") == ("runs", "dispatched")
+
+
+def test_the_report_shows_the_way_and_what_to_ask_for(build):
+    scan = api.scan(build.library("dispatch.c", flags=["-DFLAG", "-DASKS_FOR_TOO_LITTLE"]), "nehalem")
+    assert scan.verdict == "unsure"
+    assert [place.function for place in scan.files[0].way] == ["work", "fast", "fast"]
+    assert scan.advice[-1] == "If it faults there, the test in libdispatch.so must ask for avx and avx2 too."
