@@ -132,6 +132,14 @@ class Blocks:
                 found[following].append(block)
         return found
 
+    def leading_to(self, targets: Iterable[int]) -> set[int]:
+        """With the `targets` themselves."""
+        pending = list(found := set(targets))
+        while pending:
+            pending += (new := set(self._predecessors[pending.pop()]) - found)
+            found |= new
+        return found
+
     def can_avoid(self, targets: Iterable[int], is_guard: Callable[[int], bool]) -> bool:
         """Whether the guards can keep away from all `targets`, whichever way the other branches go.
 

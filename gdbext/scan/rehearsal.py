@@ -7,7 +7,7 @@ been set. Where a condition is not known both ways are followed, and where they 
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gdbext.cpu.answers import CpuAnswers
@@ -29,6 +29,7 @@ _LARGEST_HELPER, _LARGEST_ACCESSOR = 400, 64
 _DEEPEST, _MOST_ROUNDS, _MOST_STEPS = 8, 300, 15_000
 _FIRST_PAGE, _STACK_BYTES = 0x1000, 1 << 24
 _ARGUMENTS_SEEN = 6
+_AT_HWCAP = 16
 
 
 @dataclass
@@ -37,6 +38,8 @@ class Course:
     """From each block, those that it may go on to."""
     calls: set[tuple[int, int | None]] = field(default_factory=set)
     """A block, and where it goes through a pointer."""
+    entered: dict[int, Machine] = field(default_factory=dict)
+    """How it leaves the machine for each of the watched functions that it calls."""
     end: Machine | None = None
     """None if it does not return."""
 
@@ -50,6 +53,7 @@ class Rehearsal:
         """`budget` is how many instructions may be worked out."""
         self.checks, self.layout, self.semantics, self.answers = checks, checks.layout, semantics, answers
         self.reader, self.budget = tracer(self.layout.arch), budget
+        self.watched: Container[int] = ()
         self._least_left = 0
         self._words: dict[int, Bits] = {}
         self._unset = dict(checks.writers)
@@ -59,15 +63,21 @@ class Rehearsal:
         self._stack = self.layout.extent.stop + 2 * _STACK_BYTES & -_FIRST_PAGE
         self._imports = self._stack + _FIRST_PAGE - self.layout.extent.start
 
-    def course_of(self, function: int) -> Course | None:
-        """With arguments that are not known. None if it takes too long."""
-        machine = Machine(self.answers, self.layout.word_size, self._word)
-        machine[self.reader.stack] = Bits(self._stack - self.reader.return_address_bytes)
-        if self.layout.roots.get(function) is Root.RESOLVER and self.reader.arguments:
-            machine[self.reader.arguments[0]] = self.answers.hwcaps(16)
+    def course_of(
+        self, function: int, machine: Machine | None = None, within: Container[int] | None = None
+    ) -> Course | None:
+        """Without a `machine`, its arguments are not known. It is followed only `within` some blocks, if given.
+
+        None if it takes too long.
+        """
+        if machine is None:
+            machine = Machine(self.answers, self.layout.word_size, self._word)
+            machine[self.reader.stack] = Bits(self._stack - self.reader.return_address_bytes)
+            if self.layout.roots.get(function) is Root.RESOLVER and self.reader.arguments:
+                machine[self.reader.arguments[0]] = self.answers.hwcaps(_AT_HWCAP)
         outer, self._least_left = self._least_left, max(self.budget - _MOST_STEPS, 0)
         try:
-            return _Walk(self, function, 0).run(machine)
+            return _Walk(self, function, 0).run(machine, within)
         except _TooLong:
             return None
         finally:
@@ -179,12 +189,14 @@ class _Walk:
         self._rounds: Counter[int] = Counter()
         self._before: dict[int, Machine] = {}
 
-    def run(self, machine: Machine) -> Course:
+    def run(self, machine: Machine, within: Container[int] | None = None) -> Course:
         rank, pending = self._blocks.rank, self._pending
         pending[0, 0] = machine
         while pending:
             block, first = place = min(pending, key=lambda place: rank.get(place[0], -1))
-            self._block(block, first, pending.pop(place))
+            machine = pending.pop(place)
+            if within is None or block in within:
+                self._block(block, first, machine)
         return self._course
 
     def _block(self, block: int, first: int, start: Machine) -> None:
@@ -228,7 +240,13 @@ class _Walk:
         machine[reader.stack] -= Bits(reader.return_address_bytes)
         machine.store(machine[reader.stack], reader.return_address_bytes, Bits(step.end))
         # i386 code calls the next instruction to learn its address.
-        return machine if target == step.end else self._rehearsal.call(machine, target, self._depth)
+        return machine if target == step.end else self._enter(target, machine)
+
+    def _enter(self, target: int | None, machine: Machine) -> Machine | None:
+        function = self._rehearsal.destination(target)
+        if function is not None and function in self._rehearsal.watched:
+            self._course.entered.setdefault(function, machine.copy()).merge(machine)
+        return self._rehearsal.call(machine, target, self._depth)
 
     def _ways(self, block: int, last: Step, machine: Machine) -> Iterator[int | None]:
         """The addresses at which it may go on."""
@@ -252,7 +270,7 @@ class _Walk:
             return
         if block in self._blocks.leaving:
             ways.add(self._blocks.leaving[block])
-        end = machine if last.flow is Flow.RETURN else self._rehearsal.call(machine, address, self._depth)
+        end = machine if last.flow is Flow.RETURN else self._enter(address, machine)
         if end and self._course.end:
             self._course.end.merge(end)
         elif end:

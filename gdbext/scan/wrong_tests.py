@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gdbext.isa.instruction import Demand
+from gdbext.isa.machine import Machine
 from gdbext.scan.checks import Checks
 from gdbext.scan.exposure import Exposure, Guard, expose
 from gdbext.scan.layout import Root
@@ -15,7 +16,7 @@ from gdbext.scan.risks import Risk, avoids
 
 __all__ = ["way_past_test"]
 
-_MOST_ROUNDS = 8
+_MOST_ROUNDS, _CALLS_FOLLOWED = 8, 3
 
 
 def way_past_test(rehearsal: Rehearsal, exposure: Exposure, lacking: frozenset[Demand]) -> Way | None:
@@ -40,22 +41,47 @@ class _Judge:
         self._rehearsal, self._exposure, self._lacking = rehearsal, exposure, lacking
         self._checks: Checks = rehearsal.checks
         self._layout, self._census = self._checks.layout, self._checks.census
+        rehearsal.watched = exposure.exposed
 
     def way_from(self, function: int) -> Way | None:
         guard = self._exposure.guards[function]
         resolves = self._layout.roots.get(function) is Root.RESOLVER
         tests = any(origins & ANSWER for origins in (*guard.traced.branches.values(), *guard.traced.choices))
-        course = self._rehearsal.course_of(function) if (tests or resolves) and self._rehearsal.budget > 0 else None
-        if course is None:
+        if not (tests or resolves) or self._rehearsal.budget <= 0:
+            return None
+        # What it does with an address shows only at its end.
+        picks = resolves or not all(risk.runs for risk in guard.risks)
+        within = None if picks else guard.traced.blocks.leading_to(risk.block for risk in guard.risks)
+        if (course := self._rehearsal.course_of(function, within=within)) is None:
             return None
         traced = replace(guard.traced, blocks=guard.traced.blocks.along(course.ways))
         risks = [risk for risk in guard.risks if risk.runs and risk.block in traced.blocks.rank]
         risks += (Risk(block, 0, node) for block, node in self._picked(guard, course, resolves) if node != function)
         risks = [risk for risk in risks if self._way(function, risk, guard)]
+        if not avoids(traced, risks, guard.tests):
+            cleared = {node for node, machine in course.entered.items() if self._turns_away(node, machine.copy())}
+            risks = [risk for risk in risks if risk.node not in cleared]
         if avoids(traced, risks, guard.tests):
             return None
         alone = (risk for risk in risks if not avoids(traced, [risk], guard.tests))
         return self._way(function, next(alone, risks[0]), guard)
+
+    def _turns_away(self, function: int, machine: Machine, depth: int = _CALLS_FOLLOWED) -> bool:
+        """Whether a function that was called so avoids the instructions. Assembly passes answers in any register."""
+        links, onward = self._checks.links, self._exposure.leads_to.get(function, set())
+        if not depth or (graph := links.graph(function)) is None:
+            return False
+        steps, blocks = graph
+        calls = {n: links.destination(step.target) for n, step in enumerate(steps) if step.target is not None}
+        faulting = {blocks.holding(n) for n, step in enumerate(steps) if step.demand in self._lacking}
+        within = blocks.leading_to([*faulting, *(blocks.holding(n) for n, node in calls.items() if node in onward)])
+        course = self._rehearsal.course_of(function, machine, within - faulting)
+        return (
+            course is not None
+            and onward.issubset(calls.values())
+            and faulting.isdisjoint({0}.union(*course.ways.values()))
+            and all(self._turns_away(node, entry, depth - 1) for node, entry in course.entered.items())
+        )
 
     def _picked(self, guard: Guard, course: Course, resolves: bool) -> Iterator[tuple[int, int]]:
         """What it is sure to call through a pointer, or to leave in one, that leads to a faulting instruction."""

@@ -66,3 +66,21 @@ def test_the_report_shows_the_way_and_what_to_ask_for(build):
     assert scan.verdict == "unsure"
     assert [place.function for place in scan.files[0].way] == ["work", "fast", "fast"]
     assert scan.advice[-1] == "If it faults there, the test in libdispatch.so must ask for avx and avx2 too."
+
+
+IN_TWO_STEPS = """__attribute__((used)) static unsigned features;
+__attribute__((constructor)) static void start(void) {
+  unsigned leaf = 1;
+  __asm__("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
+}
+#define FUNCTION(name, code) ".type " name ",@function; " name ": .cfi_startproc;" code "; ret; .cfi_endproc;"
+__asm__(".text; .globl work;"
+  FUNCTION("work", "mov features(%rip),%r10d; bt $9,%r10d; jc with_ssse3")
+  FUNCTION("with_ssse3", "bt $" SECOND ",%r10d; jc with_avx")
+  FUNCTION("with_avx", "vzeroupper"));"""
+
+
+@pytest.mark.parametrize(("bit", "expected"), [(28, ("runs", "dispatched")), (20, ("faults", "wrong-test"))])
+def test_a_second_test_of_an_answer_that_assembly_passes_in_a_register(build, bit, expected):
+    built = library(build, IN_TWO_STEPS, f'-DSECOND="{bit}"')
+    assert outcomes(build, built, "Nehalem") == expected
