@@ -72,7 +72,8 @@ class _Judge:
         if not depth or (graph := links.graph(function)) is None:
             return False
         steps, blocks = graph
-        calls = {n: links.destination(step.target) for n, step in enumerate(steps) if step.target is not None}
+        targets = ((n, links.destination(step.target)) for n, step in enumerate(steps) if step.target is not None)
+        calls = {n: self._census.function_at(target) for n, target in targets}
         faulting = {blocks.holding(n) for n, step in enumerate(steps) if step.demand in self._lacking}
         within = blocks.leading_to([*faulting, *(blocks.holding(n) for n, node in calls.items() if node in onward)])
         course = self._rehearsal.course_of(function, machine, within - faulting)
