@@ -2,6 +2,9 @@ PYTHON ?= python3
 JOBS ?= 2
 BIN := .venv/bin
 
+# The tests start Python thousands of times. Containers often set this, and each start would compile gdbext again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: help demo test test-wide lint bench venv demo-packages test-packages
 .NOTPARALLEL:
 
