@@ -40,6 +40,5 @@ def run(args: argparse.Namespace, console: Console, session: Session) -> int:
             scan = scan_binaries(
                 session.input_name() or "the process", binaries, question, jobs=cores(), progress=progress
             )
-    origin = "core" if session.origin is Origin.CORE else "process"
-    show(scan, output, args.each, origin)
+    show(scan, output, args.each, session.origin.value)
     return EXIT_CODES[scan.verdict]

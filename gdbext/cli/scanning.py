@@ -24,7 +24,7 @@ def question_for(args: argparse.Namespace, cpu: Cpu | None) -> Question:
     return ask(cpu, getattr(args, "gpu", None), [name for names in args.list for name in names.split(",")])
 
 
-def show(scan: Scan, output: Output, each: bool, origin: str = "process") -> None:
+def show(scan: Scan, output: Output, each: bool, origin: str = "file") -> None:
     if output.json:
         from gdbext.render.scan_json import scan_object
 

@@ -13,7 +13,7 @@ _CPU_SOURCES = {
     "glibc": "as glibc recorded it in the {}",
     "xsave": "from the saved register state in the {}",
     "auxv": "as the kernel told the process",
-    "host": "this machine, where the process runs",
+    "host": "this machine",
     "text": "from the pasted text",
     "option": "as you named it",
 }
@@ -57,7 +57,9 @@ def short_name(name: str, suffix: str = "") -> Code:
 
 
 def cpu_in_brief(cpu: Cpu, origin: str | None) -> str:
+    """`origin` is what gdbext looked at: a core, a process, or a file."""
     level = None if cpu.level and cpu.level in (cpu.name or "").lower().split() else cpu.level
     parts = [cpu.name or "model unknown", level, "in a virtual machine" if cpu.virtual else None]
     source = _CPU_SOURCES[cpu.source].format("core" if origin == "core" else "process")
+    source += ", where the process runs" * (cpu.source == "host" and origin != "file")
     return f"{', '.join(dict.fromkeys(filter(None, parts)))} ({source})"

@@ -26,11 +26,9 @@ _WIDTH, _NARROWEST_EXAMPLE = 100, 24
 Row = tuple[str, Line]
 
 
-def scan_document(scan: Scan, each: bool = False, origin: str = "process") -> Document:
+def scan_document(scan: Scan, each: bool = False, origin: str = "file") -> Document:
     """`each` shows all of every file. `origin` is what recorded the CPU."""
-    cpu: list[Row] = [
-        ("cpu", [cpu_in_brief(scan.cpu, origin).replace(", where the process runs", "") if scan.cpu else "unknown"])
-    ]
+    cpu: list[Row] = [("cpu", [cpu_in_brief(scan.cpu, origin) if scan.cpu else "unknown"])]
     blocks: list[Block] = [Heading([scan.summary])]
     writer = _Writer(scan)
     read = [file for file in scan.files if not file.error]

@@ -3,7 +3,7 @@
 from dataclasses import asdict, fields
 
 from gdbext.cpu.model import Cpu
-from gdbext.diagnose.scanning.results import Extension, FileScan, GpuScan, Outcome, Place, Scan
+from gdbext.diagnose.scanning.results import Extension, FileScan, GpuScan, Outcome, Place, Reason, Scan
 from gdbext.render.schema import SCHEMA, Object, cpu_object
 
 __all__ = ["scan_from", "scan_object"]
@@ -34,6 +34,7 @@ def _file(file: FileScan) -> Object:
     return {
         **{key: list(value) if isinstance(value, tuple) else value for key, value in plain.items()},
         "verdict": file.verdict.value,
+        "reason": file.reason.value,
         "extensions": {name: _extension(extension) for name, extension in file.extensions.items()},
         "way": [_place(place) for place in file.way],
         "cuda": file.cuda and {**asdict(file.cuda), "sass": list(file.cuda.sass), "ptx": list(file.cuda.ptx)},
@@ -68,6 +69,7 @@ def _file_from(saved: Object) -> FileScan:
     values: Object = {
         **{key: tuple(value) if isinstance(value, list) else value for key, value in known.items()},
         "verdict": Outcome(saved["verdict"]),
+        "reason": Reason(saved["reason"]),
         "extensions": {name: _extension_from(extension) for name, extension in saved["extensions"].items()},
         "way": tuple(map(_place_from, saved["way"])),
         "cuda": gpu and GpuScan(tuple(gpu["sass"]), tuple(gpu["ptx"]), gpu["fat_binaries"], gpu["without_code"]),

@@ -8,7 +8,7 @@ from gdbext.diagnose.scanning.levels import levels_needed, rank
 from gdbext.diagnose.scanning.needs import Needs
 from gdbext.diagnose.scanning.places import Places
 from gdbext.diagnose.scanning.question import Question
-from gdbext.diagnose.scanning.results import OUTCOMES, FileScan, Outcome, Place
+from gdbext.diagnose.scanning.results import FileScan, Outcome, Place, Reason
 from gdbext.diagnose.scanning.wording import Wording
 from gdbext.elf.properties import x86_level_needed
 from gdbext.evidence.needed import is_for_glibcs_loader
@@ -27,10 +27,10 @@ _SMALLEST_PACKED = 1 << 14
 def without_layout(name: str, opened: Opened) -> FileScan:
     if opened.arch:
         summary = f"is {opened.arch} code, which gdbext cannot decode"
-        return FileScan(name, Outcome.UNSURE, summary, "architecture", opened.arch)
+        return FileScan(name, Outcome.UNSURE, summary, Reason.ARCHITECTURE, opened.arch)
     if opened.intermediate:
-        return FileScan(name, Outcome.UNSURE, _NOT_YET_COMPILED, "unread")
-    return FileScan(name, Outcome.RUNS, "holds no code for a CPU", "nothing-missing")
+        return FileScan(name, Outcome.UNSURE, _NOT_YET_COMPILED, Reason.UNREAD)
+    return FileScan(name, Outcome.RUNS, "holds no code for a CPU", Reason.NOTHING_MISSING)
 
 
 class Judge:
@@ -59,13 +59,14 @@ class Judge:
     def scan(self, name: str) -> FileScan:
         finding, census, needs = self.finding, self.census, self.needs
         wording, way = self.wording, finding.way
-        reason, summary = self._other_reason() or (finding.state.value, wording.summary())
+        reason, summary = self._other_reason() or (Reason(finding.state.value), wording.summary())
         level, sure_level = levels_needed(self.guards, finding, needs.lacking, self._marked)
         start, path = self.described(way) if way else (None, ())
         start = "a test that passes" if finding.state is State.WRONG_TEST else start
+        judged = reason is not Reason.ARCHITECTURE
         return FileScan(
             name,
-            OUTCOMES[reason],
+            reason.outcome,
             summary,
             reason,
             self.layout.arch,
@@ -77,11 +78,11 @@ class Judge:
             sure_level=sure_level,
             start=start,
             way=path,
-            figures=None if reason == "architecture" else wording.figures(),
+            figures=wording.figures() if judged else None,
             functions=len(census.starts),
             code_bytes=census.code_bytes,
             undecoded_bytes=census.undecoded_bytes,
-            warnings=() if reason == "architecture" else tuple(filter(None, [wording.lone_exports(), wording.lzcnt()])),
+            warnings=tuple(filter(None, [wording.lone_exports(), wording.lzcnt()])) if judged else (),
         )
 
     def described(self, way: Way) -> tuple[str, tuple[Place, ...]]:
@@ -89,19 +90,19 @@ class Judge:
         calls = map(self._places.function, way.functions)
         return root.value if root else "an export", (*calls, self._places.instruction(way.functions[-1], way.step))
 
-    def _other_reason(self) -> tuple[str, str] | None:
+    def _other_reason(self) -> tuple[Reason, str] | None:
         """Where something other than its instructions decides."""
         asked, arch, census = self._question.cpu, self.layout.arch, self.census
         if asked and not self._cpu:
-            return "architecture", f"is {arch} code, and the CPU to judge it for is {asked.arch}"
+            return Reason.ARCHITECTURE, f"is {arch} code, and the CPU to judge it for is {asked.arch}"
         reached = self._cpu.level if self._cpu else None
         if reached and rank(arch, reached) < rank(arch, self._marked):
-            return "marked", f"is marked as needing {self._marked}, so glibc's loader refuses it"
-        if OUTCOMES[self.finding.state.value] is not Outcome.RUNS:
+            return Reason.MARKED, f"is marked as needing {self._marked}, so glibc's loader refuses it"
+        if Reason(self.finding.state.value).outcome is not Outcome.RUNS:
             return None
         if self._intermediate:
-            return "unread", _NOT_YET_COMPILED
+            return Reason.UNREAD, _NOT_YET_COMPILED
         bounded = any(end > start for start, end in self.layout.functions.items())
         if not bounded and 2 * census.undecoded_bytes > census.code_bytes > _SMALLEST_PACKED:
-            return "unread", "is mostly bytes that do not decode, so it may be packed or damaged"
+            return Reason.UNREAD, "is mostly bytes that do not decode, so it may be packed or damaged"
         return None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gdbext.cuda.fatbin import FatBinary
 from gdbext.cuda.targets import Fit, Target
-from gdbext.diagnose.scanning.results import FileScan, GpuScan, Outcome, worst
+from gdbext.diagnose.scanning.results import FileScan, GpuScan, Outcome, Reason, worst
 from gdbext.words import listed
 
 __all__ = ["with_gpu_code"]
@@ -33,7 +33,7 @@ def with_gpu_code(file: FileScan, found: list[FatBinary], gpu: Target | None) ->
         return replace(file, summary=f"{file.summary}, and {summary}" if file.arch else summary)
     if worst([file.verdict, verdict]) is file.verdict:
         return replace(file, summary=f"{file.summary}; it also {summary}")
-    return replace(file, verdict=verdict, summary=summary, reason="gpu")
+    return replace(file, verdict=verdict, summary=summary, reason=Reason.GPU)
 
 
 def _judge(binaries: list[FatBinary], failing: list[FatBinary], gpu: Target, unreadable: bool) -> tuple[Outcome, str]:

@@ -1,7 +1,7 @@
 """The lowest CPU level that a file needs. Extensions that belong to no level are left out of this."""
 
 from gdbext.cpu.features import feature, levels
-from gdbext.diagnose.scanning.results import OUTCOMES, Outcome
+from gdbext.diagnose.scanning.results import Outcome, Reason
 from gdbext.isa.instruction import Demand
 from gdbext.scan.guards import Finding, Guards, State
 
@@ -20,12 +20,11 @@ def levels_needed(
     `finding` is for a CPU without the `lacking` instructions, and need not be found again.
     """
 
-    def outcome_without(demands: frozenset[Demand]) -> Outcome:
+    def state_without(demands: frozenset[Demand]) -> State:
         if finding.state is State.DISPATCHED:
-            return OUTCOMES[guards.glance(demands - lacking).value]
-        if finding.way and finding.way.step.demand in demands:
-            return OUTCOMES[finding.state.value]
-        return OUTCOMES[(finding.state if demands == lacking else guards.glance(demands)).value]
+            return guards.glance(demands - lacking)
+        same = demands == lacking or (finding.way and finding.way.step.demand in demands)
+        return finding.state if same else guards.glance(demands)
 
     arch = guards.layout.arch
     if arch == "i386":  # the levels are x86-64's
@@ -33,7 +32,7 @@ def levels_needed(
     ranks = {d: max(_rank_of_feature(arch, name) for name in d.needs) for d in guards.census.instructions if d.faults}
     least, first = None, rank(arch, marked)
     for step in sorted({first, *(step for step in ranks.values() if step > first)}):
-        outcome = outcome_without(frozenset(demand for demand in ranks if ranks[demand] > step))
+        outcome = Reason(state_without(frozenset(demand for demand in ranks if ranks[demand] > step)).value).outcome
         least = least or (levels(arch)[step] if outcome is not Outcome.FAULTS else None)
         if outcome is Outcome.RUNS:
             return least, levels(arch)[step]

@@ -6,7 +6,7 @@ from gdbext.cuda.fatbin import fat_binaries_at
 from gdbext.diagnose.scanning.file import Judge, without_layout
 from gdbext.diagnose.scanning.gpu import with_gpu_code
 from gdbext.diagnose.scanning.question import Question
-from gdbext.diagnose.scanning.results import FileScan, Outcome
+from gdbext.diagnose.scanning.results import FileScan, Outcome, Reason
 from gdbext.elf.symbols import dynamic_symbols
 from gdbext.errors import InputError
 from gdbext.evidence.binaries import Source
@@ -37,7 +37,7 @@ class Scanned:
 
 
 def failed(name: str, error: InputError) -> Scanned:
-    return Scanned(FileScan(name, Outcome.UNSURE, "could not be read", "unread", error=str(error)))
+    return Scanned(FileScan(name, Outcome.UNSURE, "could not be read", Reason.UNREAD, error=str(error)))
 
 
 def judge_of(source: Source, question: Question, jobs: int) -> Judge | None:

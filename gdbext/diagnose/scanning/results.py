@@ -6,7 +6,7 @@ from enum import Enum
 
 from gdbext.cpu.model import Cpu
 
-__all__ = ["OUTCOMES", "Extension", "FileScan", "GpuScan", "Outcome", "Place", "Scan", "worst"]
+__all__ = ["Extension", "FileScan", "GpuScan", "Outcome", "Place", "Reason", "Scan", "worst"]
 
 
 class Outcome(str, Enum):
@@ -17,12 +17,27 @@ class Outcome(str, Enum):
     FAULTS = "faults"
 
 
-OUTCOMES = {
-    **dict.fromkeys(["nothing-missing", "dispatched"], Outcome.RUNS),
-    **dict.fromkeys(["unclear", "exported", "wrong-test", "architecture", "unread"], Outcome.UNSURE),
-    **dict.fromkeys(["reached", "whole", "marked"], Outcome.FAULTS),
-}
-"""By a file's `reason`. The other reason, `gpu`, may be either of the last two."""
+class Reason(str, Enum):
+    """What decided a file's verdict. Each state of the analysis has one of the same value."""
+
+    NOTHING_MISSING = "nothing-missing"
+    DISPATCHED = "dispatched"
+    UNCLEAR = "unclear"
+    EXPORTED = "exported"
+    WRONG_TEST = "wrong-test"
+    ARCHITECTURE = "architecture"
+    UNREAD = "unread"
+    REACHED = "reached"
+    WHOLE = "whole"
+    MARKED = "marked"
+    GPU = "gpu"
+
+    @property
+    def outcome(self) -> Outcome:
+        """As to the CPU. A file may also fault for its GPU code."""
+        if self in (Reason.NOTHING_MISSING, Reason.DISPATCHED):
+            return Outcome.RUNS
+        return Outcome.FAULTS if self in (Reason.REACHED, Reason.WHOLE, Reason.MARKED) else Outcome.UNSURE
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:
@@ -66,7 +81,7 @@ class FileScan:
     verdict: Outcome
     summary: str
     """A clause, of which the file is the subject."""
-    reason: str
+    reason: Reason
     arch: str | None = None
     extensions: Mapping[str, Extension] = field(default_factory=dict)
     missing: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from functools import partial
 
 from gdbext.diagnose.scanning.one import Scanned, failed, scan_source
 from gdbext.diagnose.scanning.question import Question
-from gdbext.diagnose.scanning.results import Outcome, Scan
+from gdbext.diagnose.scanning.results import Outcome, Reason, Scan
 from gdbext.diagnose.scanning.summary import summed_up
 from gdbext.diagnose.scanning.together import judged_together, library_name
 from gdbext.errors import InputError
@@ -87,7 +87,7 @@ class _Run:
         offered = {library_name(scanned): scanned.probes for scanned in found if scanned.probes}
         again, probes = [], set[str]()
         for scanned in found:
-            if scanned.source and scanned.needs and scanned.file.reason in ("unclear", "exported"):
+            if scanned.source and scanned.needs and scanned.file.reason in (Reason.UNCLEAR, Reason.EXPORTED):
                 used = {
                     name
                     for library in scanned.needs.libraries

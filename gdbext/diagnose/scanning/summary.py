@@ -8,7 +8,7 @@ from gdbext.cpu.lookup import as_architecture
 from gdbext.cpu.model import Cpu
 from gdbext.cuda.targets import gencode
 from gdbext.diagnose.scanning.question import Question
-from gdbext.diagnose.scanning.results import OUTCOMES, FileScan, Outcome, Scan, worst
+from gdbext.diagnose.scanning.results import FileScan, Outcome, Reason, Scan, worst
 from gdbext.words import counted, listed
 
 __all__ = ["summed_up"]
@@ -43,20 +43,20 @@ def summed_up(name: str, files: tuple[FileScan, ...], question: Question, notes:
 
 
 def _advice(files: list[FileScan], question: Question) -> Iterator[str]:
-    on_cpu = [file for file in files if OUTCOMES.get(file.reason) is Outcome.FAULTS and not file.stand_in]
+    on_cpu = [file for file in files if file.reason.outcome is Outcome.FAULTS and not file.stand_in]
     if on_cpu and question.cpu:
         yield from _rebuild(on_cpu, as_architecture(question.cpu, on_cpu[0].arch or "") or question.cpu)
     if question.gpu and any(file.cuda and file.cuda.without_code for file in files):
         unsure = "If a launch fails with error 209, install" if files[0].verdict is Outcome.UNSURE else "Install"
         yield f"{unsure} a build for {question.gpu}, or rebuild with `{gencode(question.gpu)}`."
     for file in files:
-        if file.reason == "architecture" and levels(file.arch or ""):
+        if file.reason is Reason.ARCHITECTURE and levels(file.arch or ""):
             yield f"Name an {file.arch} CPU with `--cpu`, such as `--cpu {levels(file.arch or '')[0]}`."
         elif file.verdict is Outcome.UNSURE and file.unknown and not file.unguarded:
             yield "Say what the CPU has: run `lscpu > cpu.txt` on that machine, and give `--cpu cpu.txt`."
-        elif file.stand_in or file.reason in ("unclear", "exported", "wrong-test"):
+        elif file.stand_in or file.reason in (Reason.UNCLEAR, Reason.EXPORTED, Reason.WRONG_TEST):
             yield "To find out, run your workload on such a CPU, or under qemu with `-cpu`. `--list` shows the code."
-        if file.reason == "wrong-test":
+        if file.reason is Reason.WRONG_TEST:
             name = os.path.basename(file.path)
             yield f"If it faults there, the test in {name} must ask for {listed(file.unguarded)} too."
 

@@ -10,17 +10,16 @@ from gdbext.cpu.model import Cpu
 from gdbext.diagnose.scanning.file import Judge
 from gdbext.diagnose.scanning.one import Scanned, judge_of
 from gdbext.diagnose.scanning.question import Question
-from gdbext.diagnose.scanning.results import FileScan, Outcome
+from gdbext.diagnose.scanning.results import FileScan, Outcome, Reason
 from gdbext.elf.symbols import symbol_tables
 from gdbext.errors import InputError
 from gdbext.evidence.binaries import Source
 from gdbext.evidence.demangle import readable_name
-from gdbext.scan.guards import State
 
 __all__ = ["judged_together", "library_name"]
 
 _JUDGES_KEPT, _IMPORTS_TRIED = 4, 50
-_MAY_BE_CALLED_SAFELY = (State.DISPATCHED.value, State.EXPORTED.value, State.WRONG_TEST.value)
+_MAY_BE_CALLED_SAFELY = (Reason.DISPATCHED, Reason.EXPORTED, Reason.WRONG_TEST)
 _ALIKE = 0.6
 _FEWEST_NAMES = 4
 _CHOSEN_BY_LOADER = re.compile(r"(.*)/glibc-hwcaps/(x86-64-v\d)/([^/]+)", re.DOTALL)
@@ -36,7 +35,7 @@ def judged_together(found: list[Scanned], scripts: list[Source], question: Quest
     judge = lru_cache(_JUDGES_KEPT)(partial(judge_of, question=question, jobs=jobs))
     for scanned in found:
         file = scanned.file
-        if file.verdict is Outcome.FAULTS and file.reason != "gpu":
+        if file.verdict is Outcome.FAULTS and file.reason is not Reason.GPU:
             yield _with_stand_in(scanned, found, scripts, question.cpu)
             continue
         callers = [s for s in found if s.needs and library_name(scanned) in s.needs.libraries] if scanned.lone else []
@@ -68,12 +67,12 @@ def _with_call(caller: Scanned, library: Scanned, judge: Callable[[Source], Judg
         what = theirs.needs.titles(filter(None, [rest.step.demand]))
         summary = f"reaches {what} in {where} from {start}, with no test of the CPU"
         level = library.file.sure_level
-        file = replace(caller.file, verdict=Outcome.FAULTS, reason=State.REACHED.value, summary=summary)
+        file = replace(caller.file, verdict=Outcome.FAULTS, reason=Reason.REACHED, summary=summary)
         return replace(file, start=start, culprit=where, way=(*first, *second), level=level, sure_level=level)
     if caller.tests_cpu or caller.imports & library.probes or caller.file.verdict is not Outcome.RUNS:
         return None
     summary = f"uses {readable_name(min(ways))} of {where}, which needs what the CPU lacks, and never tests the CPU"
-    return replace(caller.file, verdict=Outcome.UNSURE, reason=State.UNCLEAR.value, summary=summary)
+    return replace(caller.file, verdict=Outcome.UNSURE, reason=Reason.UNCLEAR, summary=summary)
 
 
 def _with_stand_in(scanned: Scanned, found: list[Scanned], scripts: list[Source], cpu: Cpu | None) -> FileScan:
@@ -83,7 +82,7 @@ def _with_stand_in(scanned: Scanned, found: list[Scanned], scripts: list[Source]
         plain = (s.file.path for s in others if os.path.dirname(s.file.path) == folder[1] and library_name(s) == name)
         if taken := next(plain, None):
             summary = f"is a build for newer CPUs, and on this one the loader takes {taken}"
-            return replace(file, verdict=Outcome.RUNS, reason=State.DISPATCHED.value, summary=summary, stand_in=taken)
+            return replace(file, verdict=Outcome.RUNS, reason=Reason.DISPATCHED, summary=summary, stand_in=taken)
     if not scanned.exports or any(
         s.needs and name in s.needs.libraries for s in found if s.file.verdict is not Outcome.FAULTS
     ):
