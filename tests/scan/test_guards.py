@@ -1,6 +1,7 @@
 """Verdicts on stripped code, against what happens when qemu runs it."""
 
 import json
+import re
 
 import pytest
 
@@ -256,3 +257,12 @@ def test_code_for_another_architecture_is_counted_but_not_judged(build):
     scan = api.scan(built, "nehalem")
     assert (scan.verdict, list(scan.files[0].extensions)) == ("unsure", ["sve"])
     assert "--cpu armv8-a" in scan.advice[0]
+
+
+@pytest.mark.parametrize("cpu", ["x86-64", "x86-64-v2", "x86-64-v3", "core2", "sandybridge", "haswell"])
+def test_the_advice_after_unsure_is_a_command_that_settles_it(build, cpu):
+    built = build.library("dispatch.c", flags=["-DEXPORT", "-O2"])
+    kernel = '__attribute__((target("avx512f"))) ' + FLOATS.format(99) + "".join(map(FLOATS.format, range(20)))
+    (model,) = re.findall(r"`qemu-x86_64 -cpu (\S+) PROGRAM`", api.scan(library(build, kernel, "-O3"), cpu).advice[0])
+    expected = "faults" if scanned(built, cpu)["missing"] else "runs"
+    assert truth(build.program("calls_work.c", libraries=[built]), model) == expected

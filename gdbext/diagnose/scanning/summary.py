@@ -14,6 +14,16 @@ from gdbext.words import counted, listed
 __all__ = ["summed_up"]
 
 _OPENINGS = {Outcome.RUNS: "Runs on {}", Outcome.UNSURE: "Unsure whether it runs on {}", Outcome.FAULTS: "Faults on {}"}
+_QEMU_MODELS = {
+    **{name.lower(): name for name in ("Penryn", "Nehalem", "Westmere", "SandyBridge", "IvyBridge", "Haswell")},
+    "broadwell": "Broadwell",
+    "core2": "Conroe",
+    "qemu64": "qemu64",
+    "kvm64": "kvm64",
+    "x86-64": "Opteron_G1,-pni",
+    "x86-64-v2": "Nehalem",
+    "x86-64-v3": "Haswell",
+}
 
 
 def summed_up(name: str, files: tuple[FileScan, ...], question: Question, notes: Sequence[str]) -> Scan:
@@ -55,10 +65,18 @@ def _advice(files: list[FileScan], question: Question) -> Iterator[str]:
         elif file.verdict is Outcome.UNSURE and file.unknown and not file.unguarded:
             yield "Say what the CPU has: run `lscpu > cpu.txt` on that machine, and give `--cpu cpu.txt`."
         elif file.stand_in or file.reason in (Reason.UNCLEAR, Reason.EXPORTED, Reason.WRONG_TEST):
-            yield "To find out, run your workload on such a CPU, or under qemu with `-cpu`. `--list` shows the code."
+            yield _find_out(files, question.cpu)
         if file.reason is Reason.WRONG_TEST:
             name = os.path.basename(file.path)
             yield f"If it faults there, the test in {name} must ask for {listed(file.unguarded)} too."
+
+
+def _find_out(files: list[FileScan], cpu: Cpu | None) -> str:
+    model = _QEMU_MODELS.get(cpu.model.name) if cpu and cpu.model and cpu.source == "option" else None
+    where = "here" if cpu and cpu.source == "host" else "on such a CPU"
+    where += f", or as `qemu-x86_64 -cpu {model} PROGRAM`" if model else ""
+    extension = next((name for file in files for name in file.unguarded or file.missing), "EXTENSION")
+    return f"To find out, run your workload {where}. `--list {extension}` shows the code."
 
 
 def _rebuild(files: list[FileScan], cpu: Cpu) -> Iterator[str]:
