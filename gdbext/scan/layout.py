@@ -11,14 +11,16 @@ from typing import NamedTuple
 
 from gdbext.elf.mapped import Data
 from gdbext.isa import tracer
-from gdbext.isa.tracing import Tracer
+from gdbext.isa.tracing import TERMINATORS, Tracer
 
 __all__ = ["Layout", "Name", "Piece", "Root"]
 
 # In Arm state most words have the condition "always". Thumb code seldom has a run of such words.
-_ARM_RUN = re.compile(rb"(?:[\xe0-\xef].?){8,}", re.DOTALL)
+_ARM_RUN = re.compile(rb"(?:[\xe0-\xef][^\xe0-\xef]?){8,}")
 _ALWAYS = bytes(range(0xE0, 0xF0))
 _LEAST_SHARE_IN_ARM = 0.35
+_SHORTEST_THUMB = 32
+"""In bytes, between two runs of Arm code. Less is taken for conditional instructions or constants."""
 _LONGEST_STRETCH = 3 << 19
 """Even a function is cut here, to bound the memory that its instructions take."""
 
@@ -64,6 +66,8 @@ class Layout:
     not_code: list[tuple[int, int]] = field(default_factory=list)
     """What symbols mark as data within `code`."""
     thumb: dict[int, bool] = field(default_factory=dict)
+    unmarked_thumb: bool = False
+    """Code that no symbol names may be Thumb, even if all that is named is not."""
     stubs: list[range] = field(default_factory=list)
     """The linkage tables."""
     offset_tables: list[range] = field(default_factory=list)
@@ -164,7 +168,7 @@ class Layout:
 
     @cached_property
     def _has_thumb(self) -> bool:
-        return not self.thumb or any(self.thumb.values())
+        return self.unmarked_thumb or not self.thumb or any(self.thumb.values())
 
     def stretches(self, size: int) -> Iterator[range]:
         """All of the code by rising address, cut between functions into pieces of about `size` bytes."""
@@ -205,12 +209,21 @@ class Layout:
             return ((start, end, False),)
         first = start + -start % 4
         runs = _ARM_RUN.finditer(self.read(first, end - first)[3::4])
-        cuts = sorted({start, end, *(first + 4 * edge for run in runs for edge in run.span())})
+        edges = (first + 4 * edge for run in runs for edge in run.span())
+        cuts = sorted({start, end, self._end_of_known(start, end), *edges})
         return ((low, high, False) for low, high in pairwise(self._changes_of_state(cuts)))
 
+    def _end_of_known(self, start: int, end: int) -> int:
+        """The state of a function without a size says nothing of the next one's."""
+        data = self.read(start, end - start) if start in self.thumb else b""
+        steps = self.tracer_for(start, data).steps(data, start)
+        return next((min(step.end, end) for step in steps if step.flow in TERMINATORS), end)
+
     def _changes_of_state(self, cuts: list[int]) -> tuple[int, ...]:
-        states = [self.tracer_for(low, self.read(low, high - low)) for low, high in pairwise(cuts)]
-        return (*(cut for n, cut in enumerate(cuts[:-1]) if n == 0 or states[n] is not states[n - 1]), cuts[-1])
+        arm = [self.tracer_for(low, self.read(low, high - low)) is tracer("arm") for low, high in pairwise(cuts)]
+        for n in range(1, len(arm) - 1):
+            arm[n] |= arm[n - 1] and arm[n + 1] and cuts[n + 1] - cuts[n] < _SHORTEST_THUMB
+        return (*(cut for n, cut in enumerate(cuts[:-1]) if n == 0 or arm[n] != arm[n - 1]), cuts[-1])
 
 
 def _without(ranges: Iterable[tuple[int, int]], holes: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterator
 from itertools import compress, pairwise
 
+from gdbext.elf.arm_attributes import may_use_thumb_2
 from gdbext.elf.dynamic import DF_1_PIE, Dynamic, Tag
 from gdbext.elf.file import ElfFile
 from gdbext.elf.gopclntab import go_function_at, go_function_starts
@@ -62,6 +63,7 @@ def linked_layout(elf: ElfFile) -> Layout:
         layout.anchor = dynamic.get(Tag.PLTGOT) or (table.address if table else None)
     tables = filter(None, map(elf.section, (".got", ".got.plt")))
     layout.offset_tables = [range(table.address, table.address + table.size) for table in tables]
+    layout.unmarked_thumb = layout.arch == "arm" and not elf.section(".symtab") and may_use_thumb_2(elf)
     _note_functions(layout, elf, has_sections)
     _note_pointers(layout, elf, dynamic)
     _note_roots(layout, elf, dynamic)

@@ -107,6 +107,22 @@ def test_thumb_code_is_read_as_thumb(build):
     assert scanned(built, "cortex-a9")["extensions"]["idivt"]["instructions"] == 2
 
 
+@pytest.mark.parametrize("linking", ["-pie", "-no-pie"])
+@pytest.mark.parametrize("optimisation", ["-O0", "-O2"])
+@pytest.mark.parametrize("state", ["-marm", "-mthumb"])
+def test_stripping_an_arm_program_does_not_hide_its_main(build, state, optimisation, linking):
+    source = build.source("""float a[99]; int main(int n, char **v) { double sum = 0;
+        for (int i = 0; i < n; i++) a[i] = i * .5f;
+        for (int i = 0; i < n; i++) sum += a[i];
+        return sum > 9; }""")
+    flags = [state, optimisation, linking, "-march=armv7-a", "-mfpu=neon", "-mfloat-abi=softfp"]
+    whole, stripped = (build.program(source, "arm", flags=[*flags, *more]) for more in ([], ["-s"]))
+    listing = process.run(ARCHITECTURES["arm"].tool("objdump"), "-d", whole).check().stdout
+    file = scanned(stripped, "arm1176")
+    assert counts(file)["vfpv3"][0] == len(re.findall(r"\tvmov\.f\d+\t\w+, #", listing))
+    assert file["verdict"] != "runs"
+
+
 def test_an_instruction_newer_than_the_decoder_counts(build):
     apx = ".byte 0xd5,0x18,0x01,0xc0"  # add %rax,%r16
     file = scanned(assembled(build, FUNCTION.format("f", f"{apx}; ret") + '.section .init_array,"aw"; .quad f'))
