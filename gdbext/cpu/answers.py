@@ -17,6 +17,8 @@ __all__ = ["CpuAnswers"]
 _HWCAP_WORDS = {16: 1, 26: 2, 29: 3}  # by AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
 _WITH_SUBLEAVES = (7, 0xD, 0x14, 0x1E)
 _X87_AND_SSE = 3
+_NO_MODEL = (6, 0, 0)
+"""A family, model and stepping that code does not know, so that it goes by the features."""
 _LAST_EXTENDED = EXTENDED + 8
 
 
@@ -54,11 +56,11 @@ class CpuAnswers:
                 index = Registers._fields.index(where.register)
                 registers[index] = registers[index].with_field(where.bit, 1, bit_for(answer))
         had = [(where.leaf, where.subleaf) for where, answer in bits.items() if where and answer]
-        signature = signature_for(cpu.model) if cpu.model else None
+        signature = (cpu.model and signature_for(cpu.model)) or Signature((cpu.name or "").split(" ")[0], *_NO_MODEL)
         last = max([0xA, *(leaf for leaf, _ in had if leaf < EXTENDED)])
-        leaves[0, 0] = [Bits(last), *_vendor_words(signature.vendor if signature else (cpu.name or "").split(" ")[0])]
+        leaves[0, 0] = [Bits(last), *_vendor_words(signature.vendor)]
         leaves[EXTENDED, 0] = [Bits(_LAST_EXTENDED), *[ANYTHING] * 3]
-        leaves[1, 0][0] = _version(signature) if signature else ANYTHING
+        leaves[1, 0][0] = _version(signature)
         leaves[7, 0][0] = Bits(int((7, 1) in had))
         return leaves
 

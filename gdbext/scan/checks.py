@@ -17,9 +17,9 @@ from gdbext.scan.values import trace
 __all__ = ["Checks"]
 
 # Standard functions by which a program may learn of the CPU, or of a choice that somebody made for it.
-_ASKS_OUTSIDE = re.compile(r".*(?:getenv|getopt|setjmp|fork|syscall|prctl|dlv?sym).*")
+_ASKS_OUTSIDE = re.compile(r".*(?:getenv|getopt|setjmp|fork|syscall|prctl|dlv?sym|(?<!\w)system$|popen|spawn).*")
 _READS_OUTSIDE = re.compile(
-    r".*(?:sysconf|open|access|stat(?:64)?$|scanf|fgets|getline|(?<!th)read|wait|system|popen|Import|Call).*"
+    r".*(?:sysconf|open|access|stat(?:64)?$|scanf|fgets|getline|(?<!th)read|wait|Import|Call).*"
 )
 _ONLY_FETCHES = re.compile(r".*(?:open|close|alloc|(?<!th)read|gets|getline|getdelim|errno).*")
 # What a function may call, and still be doing nothing but test the CPU.
@@ -111,7 +111,7 @@ class Checks:
         gives = outcome.results.get(self._result, 0) & ANSWER or any(store.origins & CPU for store in outcome.stores)
         # One that goes on to use an extension has spent the answer, and its result is that of the work.
         used = (function, *(self.layout.pointers.get(site.address, site.address) for site in found.sites))
-        if gives and self.probes.get(function) != outcome and not any(map(self._does_work, used)):
+        if gives and self.probes.get(function) != outcome and not any(map(self.does_work, used)):
             self.probes[function] = outcome
             yield from self.links.users(function, function + 1)
             for slot in self.links.slots_holding(function, function + 1):
@@ -126,7 +126,7 @@ class Checks:
             _INCIDENTAL.fullmatch(self.layout.imports.get(callee, "")) for callee in callees - self.probes.keys()
         )
 
-    def _does_work(self, address: int) -> bool:
+    def does_work(self, address: int) -> bool:
         function = self.links.destination(address)
         demands = () if function in self.census.askers else self.census.uses.get(function, ())
         return any(demand.faults and demand.needs != {"xsave"} for demand in demands)
@@ -149,7 +149,7 @@ class Checks:
 
     def _is_helper(self, function: int) -> bool:
         starts_one = self.census.function_at(function) == function
-        return starts_one and self._size(function) <= _LARGEST_HELPER and not self._does_work(function)
+        return starts_one and self._size(function) <= _LARGEST_HELPER and not self.does_work(function)
 
     def trace(self, function: int) -> Trace | None:
         """None where it is too large, or the budget is spent."""

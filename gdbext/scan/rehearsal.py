@@ -28,6 +28,7 @@ _GETAUXVAL = re.compile(r"(?:__)?getauxval")
 _LARGEST_HELPER, _LARGEST_ACCESSOR = 400, 64
 _DEEPEST, _MOST_ROUNDS, _MOST_STEPS = 8, 300, 15_000
 _FIRST_PAGE, _STACK_BYTES = 0x1000, 1 << 24
+_MOST_ROUNDS_BEFORE_TEST = 16
 _ARGUMENTS_SEEN = 6
 _AT_HWCAP = 16
 
@@ -89,7 +90,9 @@ class Rehearsal:
             raise _TooLong
 
     def _word(self, address: int) -> Bits:
-        for writer in self._unset.pop(address, ()):
+        writers, links = self._unset.pop(address, ()), self.checks.links
+        # One that nothing here calls may be the user's to call, or else an override that nobody uses.
+        for writer in [w for w in writers if w in self.layout.roots or links.users(w, w + 1)] or writers:
             if not self._set_variables(writer):
                 self._words[address] = ANYTHING
         if address not in self._words:
@@ -101,14 +104,18 @@ class Rehearsal:
         if writer not in self._ended:
             self._ended[writer] = True
             callers, census = self.checks.links.users(writer, writer + 1), self.checks.census
-            # One that only other tests call is a part of them, and gets what it needs from them.
-            if callers and all(caller in census.askers or caller in self._writers for caller in callers):
+            # One that only other tests or a constructor call is a part of them, and gets what it needs from them.
+            if callers and all(c in census.askers or c in self._writers or self._only_starts(c) for c in callers):
                 self._ended[writer] = all(list(map(self._set_variables, sorted(callers))))
             elif (course := self.course_of(writer)) and course.end:
                 self._words.update((at, word) for at, word in course.end.words.items() if at in self.layout.extent)
             else:
                 self._ended[writer] = False
         return self._ended[writer]
+
+    def _only_starts(self, function: int) -> bool:
+        tiny = self.checks.census.end_of(function) - function <= _LARGEST_ACCESSOR
+        return tiny and self.layout.roots.get(function) is Root.CONSTRUCTOR
 
     def _as_loaded(self, address: int) -> Bits:
         layout = self.layout
@@ -168,7 +175,7 @@ class Rehearsal:
             return function not in checks.getauxval
         size = census.end_of(function) - function
         small = size <= (_LARGEST_HELPER if depth else _LARGEST_ACCESSOR)
-        return small and function not in census.uses and function not in checks.getauxval
+        return small and not checks.does_work(function) and function not in checks.getauxval
 
 
 class _Walk:
@@ -187,11 +194,13 @@ class _Walk:
         self._pending: dict[tuple[int, int], Machine] = {}
         """By a block, and the number of the instruction to go on with."""
         self._rounds: Counter[int] = Counter()
+        self._most_rounds = _MOST_ROUNDS
         self._before: dict[int, Machine] = {}
 
     def run(self, machine: Machine, within: Container[int] | None = None) -> Course:
         rank, pending = self._blocks.rank, self._pending
         pending[0, 0] = machine
+        self._most_rounds = _MOST_ROUNDS if within is None else _MOST_ROUNDS_BEFORE_TEST
         while pending:
             block, first = place = min(pending, key=lambda place: rank.get(place[0], -1))
             machine = pending.pop(place)
@@ -214,7 +223,7 @@ class _Walk:
             return
         ways = list(self._ways(block, steps[-1], machine))
         self._rounds[block] += 1
-        if self._rounds[block] > (_MOST_ROUNDS if len(ways) < 2 or not self._blocks.ends_loop(block) else 1):
+        if self._rounds[block] > (self._most_rounds if len(ways) < 2 or not self._blocks.ends_loop(block) else 1):
             # A loop whose end is not known goes round until nothing more is forgotten.
             if block in self._before and not self._before[block].merge(machine, widen=True):
                 return

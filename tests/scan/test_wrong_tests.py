@@ -84,3 +84,36 @@ __asm__(".text; .globl work;"
 def test_a_second_test_of_an_answer_that_assembly_passes_in_a_register(build, bit, expected):
     built = library(build, IN_TWO_STEPS, f'-DSECOND="{bit}"')
     assert outcomes(build, built, "Nehalem") == expected
+
+
+IDIOMS = {
+    "initialiser.cc": """struct Cpu { bool ok; Cpu() { ok = __builtin_cpu_supports(FEATURE); } };
+        static const bool has = Cpu().ok;
+        extern "C" int work() { return has ? kernel() : 0; }""",
+    "unused_override.c": """static int has;
+        __attribute__((constructor)) static void start(void) { has = !!__builtin_cpu_supports(FEATURE); }
+        void zealous(void) { has = !!__builtin_cpu_supports(FEATURE) | 1; }
+        int work(void) { return has ? kernel() : 0; }""",
+    "after_a_long_loop.c": """static volatile int n;
+        static int next(void) { return n = n + 1; }
+        int work(void) {
+          for (int i = 0; i < 250; i++) for (int j = 0; j < 250; j++) next(), next(), next(), next();
+          return __builtin_cpu_supports(FEATURE) ? kernel() : 0; }""",
+    "xgetbv_apart.c": """static int xcr0(void) { int a; __asm__("xgetbv" : "=a"(a) : "c"(0) : "rdx"); return a; }
+        static int has(void) { return __builtin_cpu_supports(FEATURE) && (xcr0() & 6) == 6; }
+        int work(void) { return has() ? kernel() : 0; }""",
+}
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize(("feature", "expected"), [("avx2", ("runs", "dispatched")), ("avx", ("faults", "wrong-test"))])
+@pytest.mark.parametrize("name", IDIOMS)
+def test_an_idiom_with_the_right_feature_and_the_wrong_one(build, name, feature, expected):
+    kernel = 'static int kernel(void) { __asm__("vpaddd %ymm0,%ymm0,%ymm0"); return 1; }\n'
+    built = build.library(build.source(kernel + IDIOMS[name], name), flags=["-O0", "-s", f'-DFEATURE="{feature}"'])
+    assert outcomes(build, built, "SandyBridge") == expected
+
+
+def test_what_goes_wrong_on_intels_cpus_goes_wrong_on_their_level(build):
+    built = library(build, X86, '-DTEST=__builtin_cpu_is("intel")', '-DINSTRUCTION="vzeroupper"')
+    assert scanned(built, "x86-64-v2")["reason"] == "wrong-test"
