@@ -34,7 +34,7 @@ def progress_bar(description: str, in_bytes: bool = False) -> Iterator[Report | 
         def draw(done: int, total: int) -> None:
             if not bars and (total >= _BYTES_WORTH_A_BAR or not in_bytes):
                 bars.append(stack.enter_context(_bar(description, in_bytes)))
-                bars[0].add_task(description)
+                bars[0].add_task(description, total=total)
             for bar in bars:
                 bar.update(bar.task_ids[0], completed=done, total=total, refresh=True)
 

@@ -1,5 +1,6 @@
 """Opens files whose names may come from a core or from pasted text: regular files only, and only to read."""
 
+import errno
 import mmap
 import os
 import stat
@@ -21,7 +22,9 @@ def open_regular(path: str) -> BinaryIO:
                 return file
             file.close()
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from None
+        loops = error.errno == errno.ELOOP
+        step = "Give the path of the file itself." if loops else "Check the path and its permissions."
+        raise InputError(f"cannot read {path}: {error.strerror}", step) from None
     except ValueError:  # a NUL in the name
         pass
     raise InputError(f"{path} is not a regular file", "Give the path of a file.")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gdbext.isa.instruction import Demand
 from gdbext.scan.checks import Checks
 from gdbext.scan.kinds import for_the_system
-from gdbext.scan.origins import ARGUMENTS, DATA, NEAR_FIELD, TESTED
+from gdbext.scan.origins import ARGUMENTS, CPU, DATA, NEAR_FIELD, TESTED
 from gdbext.scan.risks import Risk, avoids, risks_in
 from gdbext.scan.trace import Trace
 
@@ -45,6 +45,8 @@ class Exposure:
     tested: set[int] = field(default_factory=set)
     """What some test of the CPU is seen to guard."""
     guards: dict[int, Guard] = field(default_factory=dict)
+    without_fallback: set[int] = field(default_factory=set)
+    """The functions that choose by a test, among things of which none is safe."""
     exports: set[int] = field(default_factory=set)
     """Where a way ends: at what other files can call, and only they."""
     loose: set[int] = field(default_factory=set)
@@ -239,5 +241,7 @@ class _Search:
         offered &= self.found.exposed.get(function, -1) * self.checks.any
         arguments = sum(bit for bit in ARGUMENTS if offered & bit and avoids(traced, risks, tests | bit))
         self._mark(function, arguments, hops)
+        if len(nodes) > 1 and traced.decided_by(CPU).issuperset(risk.block for risk in risks):
+            self.found.without_fallback.add(function)
         if not arguments and not any(origins & TESTED for origins in (*traced.branches.values(), *traced.choices)):
             self._settled.add(function)

@@ -122,15 +122,15 @@ class Guards:
         sure = self._sure_exports(exposure, lacking)
         # In a small file a few kernels look like the whole, and a switch of some kind may keep them away.
         switched = spread and spread.is_of_few and checks.may_ask and not sure and not self._is_module
-        if spread and mostly and not switched and (replaced or sure or not checks.any):
+        if spread and mostly and not switched and (replaced or sure or not checks.any) and not self._exports_each_kind:
             return replace(found, state=State.WHOLE, spread=spread)
-        if len(sure) >= 2 and self._are_most(sure, exposure):
+        if len(sure) >= 2 and self._are_most(sure, exposure) and not self._exports_each_kind:
             return replace(found, state=State.WHOLE, way=sure[0])
         # One test before all of a file is a refusal to run, not a choice.
         refuses = replaced and 4 * len(exposure.tested) < len(exposure.users)
         if exposure.loose or refuses or not (checks.any or exposure.exports):
             return found
-        return replace(found, state=State.DISPATCHED if self._are_lone(exposure.exports) else State.EXPORTED)
+        return replace(found, state=State.DISPATCHED if self._are_lone(exposure) else State.EXPORTED)
 
     def _without_following(
         self, lacking: frozenset[Demand], spread: Spread | None, replaced: bool, reaching: int
@@ -190,6 +190,18 @@ class Guards:
     def _is_module(self) -> bool:
         return Root.MODULE in self.layout.roots.values()
 
+    @cached_property
+    def _exports_each_kind(self) -> bool:
+        """A library may export each function once for each extension, and leave the choice to its callers."""
+        layout = self.layout
+        if self._is_module or self._entry:
+            return False
+        table = [(start, end) for start, end in sorted(layout.functions.items()) if start in layout.exports]
+        pieces = ((start, layout.read(start, size)) for start, size in sampled(table))
+        functions = [layout.tracer_for(start, data).isa.census(data) for start, data in pieces]
+        kinds = measure_spread(functions, layout.arch, frozenset(), None)
+        return min(kinds.older, kinds.newer) >= _LONE_EXPORTS and kinds.older_share > _LITTLE_BASELINE
+
     def _are_most(self, sure: list[Way], exposure: Exposure) -> bool:
         """Nothing calls the exports of a Python module."""
         if self._is_module:
@@ -202,12 +214,14 @@ class Guards:
         )
         return 2 * estimate > self.exported_functions or (some and self.layout.arch == "x86_64")
 
-    def _are_lone(self, exports: set[int]) -> bool:
-        if not exports:
+    def _are_lone(self, exposure: Exposure) -> bool:
+        exports = exposure.exports
+        if not exports or (self._is_module and self.checks.any):
             return True
+        # One that makes a choice of its own does not expect its callers to test.
+        if exposure.below(exports) & exposure.without_fallback:
+            return False
         few = min(_LONE_EXPORTS, _LONE_SHARE * self.exported_functions)
-        if self._is_module and self.checks.any:
-            return True
         return self.checks.any and len(exports) <= max(few, _LONE_SHARE_OF_MANY * self.exported_functions)
 
     @cached_property

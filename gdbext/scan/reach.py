@@ -105,4 +105,7 @@ def _callees(
                 handed = (number for origins, number in site.arguments[:4] if number and not origins & ~MARKS)
                 yield from ((site.step, number, ()) for number in handed)
         elif hands_over:
-            yield site.step, layout.pointers.get(site.address, site.address), _MAIN_ARGUMENTS
+            # A test may have replaced what a variable starts with.
+            trusted = layout.is_fixed(site.address) or not checks.may_ask or len(path) == 1
+            callee = layout.pointers.get(site.address, site.address) if trusted else site.address
+            yield site.step, callee, _MAIN_ARGUMENTS

@@ -125,7 +125,7 @@ def test_the_loader_passes_over_a_hwcaps_folder(build, good, tmp_path):
 def test_deps_finds_what_the_loader_would(build):
     program = build.example()
     alone = scan(program)
-    assert (alone.status, "It needs libfrob.so, which `--deps`" in alone.stdout) == (0, True)
+    assert (alone.status, "It needs libfrob.so, which `gdbext scan --deps`" in alone.stdout) == (0, True)
     report = scan("--json", "--deps", program).json
     assert report["warnings"] == []  # glibc has lone exports, but nothing here calls them
     assert verdicts(report) == {
@@ -149,6 +149,24 @@ def test_a_call_of_another_files_unguarded_export_is_followed(build):
     assert file["verdict"] == truth(program) == "faults"
     assert [place["function"] for place in file["way"]] == ["_start", "main", "work", "fast", "fast"]
     assert "a build of libdispatch.so" in scan("--deps", program).stdout
+
+
+def test_a_call_of_an_export_that_only_may_fault_is_not_said_to_run(build):
+    source = """static volatile int mode = 1;
+        int work(void) { if (mode) __asm__("vpaddd %ymm0,%ymm0,%ymm0"); return 0; }
+        int has(void) { return __builtin_cpu_supports("avx2"); }"""
+    built = library(build, source + "".join(f"int g{n}(int a) {{ return a + {n}; }}" for n in range(30)))
+    program = build.program("calls_work.c", libraries=[built])
+    assert (truth(program), scan(built).status, scan("--deps", program).status) == ("faults", 0, 3)
+
+
+@pytest.mark.parametrize(("condition", "real", "status"), [("has", "runs", 3), ("1", "faults", 1)])
+def test_a_library_for_a_newer_cpu_is_judged_by_its_callers(build, condition, real, status):
+    source = "".join(f"float f{n}(float a) {{ return a * {n}.5f; }}" for n in range(5))
+    main = f"""float f1(float); volatile int has;
+        int main(void) {{ has = __builtin_cpu_supports("avx2"); if ({condition}) f1(2); }}"""
+    program = build.program(build.source(main), libraries=[library(build, source, "-march=haswell")])
+    assert (truth(program), scan("--deps", program).status) == (real, status)
 
 
 def test_a_test_of_the_cpu_in_another_file_counts(build):
@@ -190,7 +208,8 @@ def test_a_loop_of_links_gets_one_line_and_the_rest_is_scanned(good, tmp_path):
         {"libgood.so": "runs"},
         [str(tmp_path / "one"), str(tmp_path / "self")],
     )
-    assert len(scan(tmp_path / "one").stderr.splitlines()) == 1
+    (line,) = scan(tmp_path / "one").stderr.splitlines()
+    assert line.endswith("symbolic links. Give the path of the file itself.")
 
 
 def test_names_in_a_file_stay_text(bad, tmp_path):

@@ -95,6 +95,21 @@ def test_many_clones_are_not_taken_for_a_whole_build(build):
     assert (file["verdict"], file["level"], file["sure_level"]) == ("runs", "x86-64", "x86-64")
 
 
+@pytest.mark.parametrize("cpu", ["nehalem", "haswell"])
+def test_an_export_for_each_extension_is_not_a_whole_build(build, cpu):
+    targets = ["sse2", "avx", "avx2,fma", *["avx512f,prefer-vector-width=512"] * 4]
+    source = "".join(f'__attribute__((target("{t}"))) ' + FLOATS.format(n) for n, t in enumerate(targets * 12))
+    assert scanned(library(build, source, "-O3"), cpu)["reason"] == "exported"
+
+
+def test_an_export_that_chooses_among_newer_kernels_only_is_not_a_lone_one(build):
+    others = "".join(f"int g{n}(int a) {{ return a + {n}; }}" for n in range(30))
+    source = """static __attribute__((noipa)) void wide(void) { __asm__("vpaddd %zmm0,%zmm0,%zmm0"); }
+        int work(void) { __builtin_cpu_supports("avx512f") ? wide() : kernel(); return 0; }"""
+    built = library(build, KERNEL + source + others)
+    assert (truth(build.program("calls_work.c", libraries=[built])), scanned(built)["verdict"]) == ("faults", "unsure")
+
+
 def test_a_lone_export_is_a_warning_that_names_it(build):
     lone = '__attribute__((target("avx512f"))) ' + FLOATS.format(99)
     file = scanned(library(build, lone + "".join(map(FLOATS.format, range(20))), "-O3"))
@@ -171,6 +186,12 @@ MAY_NOT_GET_THERE = {
         int main(void) { signal(SIGILL, caught); kernel(); }""",
     "opts_in.c": """#include <string.h>
         int main(int n, char **v) { if (n > 1 && !strcmp(v[1], "--avx2")) kernel(); }""",
+    "downgrades.c": """static void plain(void) {} static void (*pointer)(void) = kernel;
+        __attribute__((constructor)) static void start(void) { if (!__builtin_cpu_supports("avx2")) pointer = plain; }
+        int main(void) { pointer(); }""",
+    "asks_the_shell.c": """#include <stdlib.h>
+        __attribute__((noipa)) int has(void) { return system("exit 1") == 0; }
+        int main(void) { if (has()) kernel(); }""",
     "mode.c": """__attribute__((noipa)) void run(int fast) { if (fast) kernel(); }
         int main(void) { run(0); }""",
 }

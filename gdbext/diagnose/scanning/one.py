@@ -29,6 +29,10 @@ class Scanned:
     """Of a very large library, only the first."""
     exposed: frozenset[str] = frozenset()
     """The exports that lead to a faulting instruction with no test of their own."""
+    for_callers: frozenset[str] = frozenset()
+    """Those of them that the file's own dispatch does not choose, so that any test must be their callers'."""
+    starts_safely: bool = False
+    """Nothing but its exports leads to a faulting instruction."""
     lone: str | None = None
     """The warning about those, which is needless where no caller uses them."""
     tests_cpu: bool = False
@@ -63,13 +67,15 @@ def _with_links(scanned: Scanned, opened: Opened, judge: Judge) -> Scanned:
     if elf is None:
         return scanned
     rows = [row for row in table.rows() if row[-1]] if (table := dynamic_symbols(elf)) else []
-    exposed = exposure.exposed if exposure else {}
+    exposed, left = (exposure.exposed, exposure.exports) if exposure else ({}, set())
     answers = judge.guards.answers
     return replace(
         scanned,
         imports=frozenset(judge.layout.imports.values()),
         exports=frozenset(elf.string_at(name) for name, *_ in rows[:_MOST_NAMES]),
         exposed=frozenset(elf.string_at(name) for name, value, *_ in rows if value in exposed),
+        for_callers=frozenset(elf.string_at(name) for name, value, *_ in rows if value in left and not exposed[value]),
+        starts_safely=bool(exposure and not exposure.loose and not exposure.unfollowed),
         lone=judge.wording.lone_exports(),
         tests_cpu=judge.guards.tests_cpu,
         probes=frozenset(elf.string_at(name) for name, value, *_ in rows if value in answers),

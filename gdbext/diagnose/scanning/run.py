@@ -57,7 +57,7 @@ def scan_binaries(
     notes = list(binaries.notes)
     others = [n for n in found[0].needs.libraries if not _RUN_TIME.search(n)] if alone and found[0].needs else []
     if others and not deps and files[0].verdict is Outcome.RUNS:
-        notes.append(f"It needs {first_of(others)}, which `--deps` would scan too.")
+        notes.append(f"It needs {first_of(others)}, which `gdbext scan --deps` would scan too.")
     return summed_up(name, files, question, notes)
 
 

@@ -31,6 +31,7 @@ def library_name(scanned: Scanned) -> str:
 
 
 def judged_together(found: list[Scanned], scripts: list[Source], question: Question, jobs: int) -> Iterator[FileScan]:
+    found = [_as_kernels(scanned, found) for scanned in found]
     offered = {library_name(s): s for s in found if s.exposed and s.file.reason in _MAY_BE_CALLED_SAFELY}
     judge = lru_cache(_JUDGES_KEPT)(partial(judge_of, question=question, jobs=jobs))
     for scanned in found:
@@ -38,13 +39,30 @@ def judged_together(found: list[Scanned], scripts: list[Source], question: Quest
         if file.verdict is Outcome.FAULTS and file.reason is not Reason.GPU:
             yield _with_stand_in(scanned, found, scripts, question.cpu)
             continue
-        callers = [s for s in found if s.needs and library_name(scanned) in s.needs.libraries] if scanned.lone else []
+        callers = _callers(scanned, found) if scanned.lone else []
         if callers and file.verdict is Outcome.RUNS and all(s.imports.isdisjoint(scanned.exposed) for s in callers):
             file = replace(file, warnings=tuple(warning for warning in file.warnings if warning != scanned.lone))
         for library in filter(None, map(offered.get, scanned.needs.libraries if scanned.needs else ())):
             if scanned.imports & library.exposed and file.verdict is not Outcome.FAULTS:
                 file = _with_call(scanned, library, judge) or file
         yield file
+
+
+def _callers(library: Scanned, found: list[Scanned]) -> list[Scanned]:
+    name = library_name(library)
+    return [scanned for scanned in found if scanned.needs and name in scanned.needs.libraries]
+
+
+def _as_kernels(library: Scanned, found: list[Scanned]) -> Scanned:
+    """One built for a newer CPU does no harm until it is called, and its callers may test first."""
+    if library.file.reason is not Reason.WHOLE or not library.starts_safely:
+        return library
+    users = [caller for caller in _callers(library, found) if caller.imports & library.exposed]
+    probes = frozenset[str]().union(*(scanned.probes for scanned in found))
+    if not users or not all(caller.tests_cpu or caller.imports & probes for caller in users):
+        return library
+    summary = f"{library.file.summary}, but the files that call it test the CPU"
+    return replace(library, file=replace(library.file, verdict=Outcome.UNSURE, reason=Reason.EXPORTED, summary=summary))
 
 
 def _with_call(caller: Scanned, library: Scanned, judge: Callable[[Source], Judge | None]) -> FileScan | None:
@@ -57,10 +75,8 @@ def _with_call(caller: Scanned, library: Scanned, judge: Callable[[Source], Judg
         if symbol and (way := theirs.guards.way_from_export(symbol.address, theirs.needs.lacking, caller.tests_cpu)):
             ways[name] = way
     ours = judge(caller.source) if ways and caller.source else None
-    if ours is None:
-        return None
     where = os.path.basename(library.file.path)
-    if (call := ours.guards.way_to_import(ways)) and call.imported:
+    if ours and (call := ours.guards.way_to_import(ways)) and call.imported:
         start, (*first, _) = ours.described(call)
         rest = ways[call.imported]
         second = [replace(place, member=where) for place in theirs.described(rest)[1]]
@@ -71,7 +87,9 @@ def _with_call(caller: Scanned, library: Scanned, judge: Callable[[Source], Judg
         return replace(file, start=start, culprit=where, way=(*first, *second), level=level, sure_level=level)
     if caller.tests_cpu or caller.imports & library.probes or caller.file.verdict is not Outcome.RUNS:
         return None
-    summary = f"uses {readable_name(min(ways))} of {where}, which needs what the CPU lacks, and never tests the CPU"
+    if not (used := ways.keys() or caller.imports & library.for_callers):
+        return None
+    summary = f"uses {readable_name(min(used))} of {where}, which may need what the CPU lacks, and never tests the CPU"
     return replace(caller.file, verdict=Outcome.UNSURE, reason=Reason.UNCLEAR, summary=summary)
 
 

@@ -38,9 +38,9 @@ class Wording:
         used = self._used_by(guarded or finding.untested) or needs.blocked
         what, doubt = needs.titles(used), "" if used & needs.lacking else " (which the CPU may lack)"
         if state is State.DISPATCHED:
-            return f"uses {what}{doubt} only behind tests of the CPU" + ", but for a few exports" * bool(
-                finding.untested
-            )
+            rest = needs.titles(self._used_by(finding.untested))
+            but = f", but for a few exports that need {rest}" * bool(finding.untested)
+            return f"uses {what}{doubt} only behind tests of the CPU{but}"
         if state is State.WHOLE:
             return f"uses {what} throughout: it was built for a newer CPU"
         if state is State.EXPORTED and exposure:
@@ -48,7 +48,7 @@ class Wording:
                 f"uses {what}{doubt} in {counted(len(exposure.exports), 'export')}, with no test of the CPU on the way"
             )
         if not self._guards.checks.any:
-            return f"uses {what}{doubt} and never tests the CPU, but that code may not be run"
+            return f"uses {what}{doubt} and is not seen to test the CPU, but that code may not be run"
         return f"tests the CPU, but not all of its use of {what}{doubt} is seen to be behind a test"
 
     def figures(self) -> str | None:
