@@ -161,9 +161,7 @@ class Layout:
             return tracer(self.arch)
         if not self._has_thumb:
             return tracer("arm")
-        conditions = data[-start % 4 + 3 :: 4]
-        always = len(conditions) - len(conditions.translate(None, _ALWAYS))
-        thumb = self.thumb.get(start, start % 4 != 0 or always < _LEAST_SHARE_IN_ARM * len(conditions))
+        thumb = self.thumb[start] if start in self.thumb else start % 4 != 0 or not _looks_like_arm(data)
         return tracer("thumb" if thumb else "arm")
 
     @cached_property
@@ -224,6 +222,12 @@ class Layout:
         for n in range(1, len(arm) - 1):
             arm[n] |= arm[n - 1] and arm[n + 1] and cuts[n + 1] - cuts[n] < _SHORTEST_THUMB
         return (*(cut for n, cut in enumerate(cuts[:-1]) if n == 0 or arm[n] != arm[n - 1]), cuts[-1])
+
+
+def _looks_like_arm(data: bytes) -> bool:
+    """Thumb's floating point has such bytes too, but in either half of a word."""
+    top, middle = (len(part) - len(part.translate(None, _ALWAYS)) for part in (data[3::4], data[1::4]))
+    return top >= max(_LEAST_SHARE_IN_ARM * (len(data) // 4), 3 * middle)
 
 
 def _without(ranges: Iterable[tuple[int, int]], holes: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
