@@ -33,7 +33,7 @@ class Machine:
     registers: dict[str, Bits] = field(default_factory=dict)
     words: dict[int, Bits] = field(default_factory=dict)
     fields: dict[int, Bits] = field(default_factory=dict)
-    """By offset, the last word stored through any pointer that is not known. Loads do not see these."""
+    """By offset, the last known word stored through any pointer that is not known. Loads do not see these."""
 
     def __getitem__(self, register: str) -> Bits:
         return self.registers.get(register, ANYTHING)
@@ -57,7 +57,8 @@ class Machine:
         step = self.word_size
         if (address := place.low(8 * step).number) is None:
             for at in range(0, size - step + 1, step) if offset is not None else ():
-                self.fields[(offset or 0) + at] = (value >> 8 * at).low(8 * step)
+                if not (word := (value >> 8 * at).low(8 * step)).unknown:
+                    self.fields[(offset or 0) + at] = word
             return
         for at in range(address - address % step, address + size, step):
             low, high = max(at, address), min(at + step, address + size)

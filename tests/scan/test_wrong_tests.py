@@ -3,6 +3,7 @@
 import pytest
 
 from gdbext import api
+from tests.support import tools
 from tests.support.scanning import library, scanned, truth
 
 CASES = ["BUILTIN", "CPUID", "FLAG", "LAZY", "POINTER", "TABLE", "IFUNC", "GUARDED_CONSTRUCTOR"]
@@ -117,3 +118,17 @@ def test_an_idiom_with_the_right_feature_and_the_wrong_one(build, name, feature,
 def test_what_goes_wrong_on_intels_cpus_goes_wrong_on_their_level(build):
     built = library(build, X86, '-DTEST=__builtin_cpu_is("intel")', '-DINSTRUCTION="vzeroupper"')
     assert scanned(built, "x86-64-v2")["reason"] == "wrong-test"
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize(("feature", "expected"), [("avx2", ("runs", "dispatched")), ("avx", ("faults", "wrong-test"))])
+def test_a_factory_that_picks_a_class(build, feature, expected):
+    source = """struct Base { virtual int run() = 0; };
+        struct Plain : Base { int run() override { return 0; } };
+        struct Fast : Base { int run() override { __asm__("vpaddd %ymm0,%ymm0,%ymm0"); return 1; } };
+        __attribute__((noipa)) void make(Base **to) {
+          if (__builtin_cpu_supports(FEATURE)) *to = new Fast; else *to = new Plain; }
+        int main() { Base *made; make(&made); made->run(); }"""
+    flags = ["-O2", "-s", f'-DFEATURE="{feature}"']
+    program = build.program(build.source(source, "factory.cc"), flags=flags, compiler=tools.require("g++"))
+    assert (truth(program, "SandyBridge"), scanned(program, "sandybridge")["reason"]) == expected
