@@ -126,9 +126,7 @@ def _note_pointers(layout: Layout, elf: ElfFile, dynamic: Dynamic) -> None:
             else:  # in the second case a program has a copy of a library's variable
                 layout.imports[slot] = names.get(number) or names.setdefault(number, elf.string_at(name))
     if layout.arch == "arm":
-        for slot, to in [(slot, to) for slot, to in pointers.items() if to & 1 and _is_code(layout, to)]:
-            # Without a relocation it may be any odd number.
-            pointers[slot] = layout.add_function(to) if not layout.absolute or layout.is_fixed(slot) else to & ~1
+        pointers.update([(slot, to & ~1) for slot, to in pointers.items() if to & 1 and _is_code(layout, to)])
     versions = {n for n, version in dynamic.versions_needed().items() if _STANDARD_VERSION.match(version)}
     numbers = _words(layout.read(dynamic.get(Tag.VERSYM, -1), 2 * len(symbols)), "H")
     for number, name_text in names.items():
