@@ -99,6 +99,8 @@ class Tracer:
     arguments: tuple[str, ...] = ()
     private_arguments: tuple[str, ...] = ()
     """Where a compiler may pass them instead, to a function that no other file can call."""
+    measuring: frozenset[str] = frozenset()
+    """Mnemonics that only read the length of a vector, as an unwinder does for a frame that holds one."""
     result: str
     stack: str
     preserved: frozenset[str]

@@ -29,7 +29,7 @@ _LARGEST_FUNCTION, _LARGEST_HELPER, _LARGEST_STUB = 1 << 19, 400, 32
 _LARGEST_RELAY = 6000
 """A larger function that does not ask the CPU itself is taken to use the answer, not to pass it on."""
 _MOST_HOPS = 7
-_LONGEST_TABLE = 256
+_LONGEST_TABLE = 512
 _FIRST_WIDE_FIELD = 32
 """A field as wide as a pointer, at a smaller offset, would be taken for every other."""
 
@@ -47,6 +47,8 @@ class Checks:
         self.writers: dict[int, list[int]] = {}
         """By the address of a word, the functions that store an answer in it."""
         self._fields: set[tuple[int, int]] = set()
+        self._offsets: set[int] = set()
+        """Of the bytes of all fields that are given one, even those too common to count."""
         self._traces: dict[int, Trace | None] = {}
         self._result = tracer(self.layout.arch).result
         self._telling = CPU_IMPORTS.union(probes_elsewhere)
@@ -98,6 +100,8 @@ class Checks:
         self._chosen.update(store.address for store in found.stores if store.address and store.origins & CHOSEN)
         word_size = self.layout.word_size
         for address, _, offset, size, origins in found.stores:
+            if address is None and origins & ANSWER:
+                self._offsets.update(range(offset, offset + (size or 1)))
             if address is None and origins & CPU and (size <= 4 or offset >= _FIRST_WIDE_FIELD):
                 self._fields.add((offset, size))
             elif address and address < STACK and address not in self._chosen:
@@ -185,6 +189,9 @@ class Checks:
 
     def in_field(self, offset: int, size: int) -> int:
         return DATA | (FIELD if offset >= _FIRST_WIDE_FIELD else NEAR_FIELD) * ((offset, size) in self._fields)
+
+    def may_hold_answer(self, offset: int) -> bool:
+        return offset in self._offsets or not self._askers
 
     def pointing(self, address: int) -> int:
         return self.variables.get(address, 0)

@@ -9,9 +9,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gdbext.isa import tracer
 from gdbext.isa.instruction import Demand
 from gdbext.scan.checks import Checks
 from gdbext.scan.kinds import for_the_system
+from gdbext.scan.layout import Root
 from gdbext.scan.origins import ARGUMENTS, CPU, DATA, NEAR_FIELD, TESTED
 from gdbext.scan.risks import Risk, avoids, risks_in
 from gdbext.scan.trace import Trace
@@ -22,7 +24,7 @@ _MOST_HOPS = 12
 """Through functions that need nothing themselves. Dispatch is never that far from its kernels."""
 _SHORTEST_LIST = 8
 _MOST_FIELDS, _USERS_ASKED = 64, 3
-_HASTY_BATCH = 100
+_HASTY_BATCH, _MOST_MEASURING = 100, 300
 
 
 class Guard(NamedTuple):
@@ -45,6 +47,8 @@ class Exposure:
     tested: set[int] = field(default_factory=set)
     """What some test of the CPU is seen to guard."""
     guards: dict[int, Guard] = field(default_factory=dict)
+    taken: set[int] = field(default_factory=set)
+    """What code takes the address of, with no test."""
     without_fallback: set[int] = field(default_factory=set)
     """The functions that choose by a test, among things of which none is safe."""
     exports: set[int] = field(default_factory=set)
@@ -77,12 +81,21 @@ class _Search:
         self.found = Exposure(blocked, self.census.blocked_by(blocked))
         special = {kind for kind, part in kinds.items() if checks.any and all(map(for_the_system, part))}
         self.by_design = {start for start in self.found.users if self.census.uses[start] in special}
+        if checks.any and tracer(self.layout.arch).measuring and len(self.found.users) <= _MOST_MEASURING:
+            self.by_design.update(filter(self._only_measures, self.found.users))
         """Whoever wrote these knew that some CPUs lack the instruction, so any flag on the way counts as a test."""
+        has_own_libc = not self.layout.imports and Root.RESOLVER in self.layout.roots.values()
+        self._evidence = CPU if has_own_libc else TESTED
+        """Within glibc an answer reaches so far, into `malloc` for one, that only what is sure to be one can count."""
         self._taken: dict[int, bool] = {}
         self._settled = set(failing)
         """Exposed, and with no test that could guard anything else."""
         self.hops: dict[int, int] = {}
         self.pending: deque[int] = deque()
+
+    def _only_measures(self, function: int) -> bool:
+        steps = (step for step in self.census.steps_of(self.layout, function) if step.demand in self.blocked)
+        return all(step.raw.mnemonic in tracer(self.layout.arch).measuring for step in steps)
 
     def run(self, hasty: bool) -> Exposure:
         found, layout = self.found, self.layout
@@ -214,7 +227,7 @@ class _Search:
             self._expose(function, hops, traced, [risk for risk in risks if risk.runs or not is_list])
 
     def _tests(self, risks: list[Risk]) -> int:
-        return TESTED | DATA * all(risk.node in self.by_design for risk in risks)
+        return self._evidence | DATA * all(risk.node in self.by_design for risk in risks)
 
     def _note_tested(self, function: int, traced: Trace, risks: list[Risk]) -> bool:
         """Whether all of them are."""
@@ -224,8 +237,8 @@ class _Search:
             if risks:
                 self.found.guards[function] = Guard(traced, risks, self._tests(risks))
             return True
-        decided = traced.decided_by(TESTED & ~NEAR_FIELD)
-        self.found.tested |= nodes - {r.node for r in risks if r.block not in decided and not r.excuse & TESTED}
+        decided = traced.decided_by(self._evidence & ~NEAR_FIELD)
+        self.found.tested |= nodes - {r.node for r in risks if r.block not in decided and not r.excuse & self._evidence}
         return False
 
     def _expose(self, function: int, hops: int, traced: Trace, risks: list[Risk]) -> None:
@@ -233,6 +246,7 @@ class _Search:
         if avoids(traced, risks, tests):
             return
         nodes = {risk.node for risk in risks} - {function}
+        self.found.taken.update(risk.node for risk in risks if not risk.runs)
         for node in nodes - self.found.tested or nodes:
             self._link(function, node)
         offered = 0

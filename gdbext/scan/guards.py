@@ -25,7 +25,7 @@ __all__ = ["Finding", "Guards", "State"]
 
 # In instructions traced. These bound the time that a file takes after its census.
 _FOLLOWING, _EXPOSING, _REACHING, _GLANCING = 120_000, 250_000, 30_000, 12_000
-_REHEARSING = 60_000
+_REHEARSING = 80_000
 _BYTES_FOR_ONE_MORE = 400
 _LITTLE_BASELINE = 0.1
 _EXPORTS_TRIED = 24
@@ -122,7 +122,9 @@ class Guards:
         sure = self._sure_exports(exposure, lacking)
         # In a small file a few kernels look like the whole, and a switch of some kind may keep them away.
         switched = spread and spread.is_of_few and checks.may_ask and not sure and not self._is_module
-        if spread and mostly and not switched and (replaced or sure or not checks.any) and not self._exports_each_kind:
+        # So may one that picks among their addresses.
+        unasked = not checks.any and 2 * len(exposure.taken & exposure.users) <= len(exposure.users)
+        if spread and mostly and not switched and (replaced or sure or unasked) and not self._exports_each_kind:
             return replace(found, state=State.WHOLE, spread=spread)
         if len(sure) >= 2 and self._are_most(sure, exposure) and not self._exports_each_kind:
             return replace(found, state=State.WHOLE, way=sure[0])

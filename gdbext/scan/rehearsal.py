@@ -26,7 +26,7 @@ _RESULTS = {"getenv": 0, "secure_getenv": 0, "__secure_getenv": 0, "__cxa_guard_
 _RUNS_SECOND_ARGUMENT = re.compile(r"pthread_once|call_once")
 _GETAUXVAL = re.compile(r"(?:__)?getauxval")
 _LARGEST_HELPER, _LARGEST_ACCESSOR = 400, 64
-_DEEPEST, _MOST_ROUNDS, _MOST_STEPS = 8, 300, 15_000
+_DEEPEST, _MOST_ROUNDS, _MOST_STEPS, _FEW_STEPS = 8, 300, 15_000, 500
 _FIRST_PAGE, _STACK_BYTES = 0x1000, 1 << 24
 _MOST_ROUNDS_BEFORE_TEST = 16
 _ARGUMENTS_SEEN = 6
@@ -76,13 +76,15 @@ class Rehearsal:
             machine[self.reader.stack] = Bits(self._stack - self.reader.return_address_bytes)
             if self.layout.roots.get(function) is Root.RESOLVER and self.reader.arguments:
                 machine[self.reader.arguments[0]] = self.answers.hwcaps(_AT_HWCAP)
-        outer, self._least_left = self._least_left, max(self.budget - _MOST_STEPS, 0)
+        # The last of the budget is kept for short tests.
+        allowed = _MOST_STEPS if self.budget > 2 * _MOST_STEPS else _FEW_STEPS
+        left_to_outer, self._least_left = self.budget - self._least_left, max(self.budget - allowed, 0)
         try:
             return _Walk(self, function, 0).run(machine, within)
         except _TooLong:
             return None
         finally:
-            self._least_left = outer
+            self._least_left = max(self.budget - left_to_outer, 0)
 
     def spend(self, steps: int) -> None:
         self.budget -= steps

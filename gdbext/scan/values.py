@@ -35,7 +35,7 @@ _FIRST_PAGE = 0x100
 _LARGEST_OBJECT = 256
 _PASSES = 3
 _THUNK_SLACK = range(-1, 8)
-_LARGEST_WRAPPER = 24
+_LARGEST_WRAPPER, _LARGEST_ACCESSOR = 24, 100
 """In instructions."""
 
 State = dict[str | int, Value]
@@ -52,6 +52,9 @@ class Facts(Protocol):
 
     def in_field(self, offset: int, size: int) -> int:
         """The origins of what an unknown structure holds."""
+
+    def may_hold_answer(self, offset: int) -> bool:
+        """Of a field of an unknown structure."""
 
     def pointing(self, address: int) -> int:
         """The origins that a pointer to this address stands for."""
@@ -223,7 +226,8 @@ class _Run:
             canary = place.base == "fs:" and place.offset > 0
             held = 0 if canary else self.facts.in_field(place.offset, place.size)
             # An argument may point at the answer, as `this` does in a class that tests the CPU.
-            return origins & ~CHOSEN | held, None
+            may_be_answer = len(self.trace.steps) <= _LARGEST_ACCESSOR or self.facts.may_hold_answer(place.offset)
+            return origins & ~(CHOSEN | ANY_ARGUMENT * (not may_be_answer)) | held, None
         if address in _ON_STACK:
             held, value = state.get(address) or (state.get(address & ~3, _NOTHING)[0], None)
             for slot in range(address + 4, address + place.size, 4):

@@ -244,6 +244,42 @@ def test_clones_do_not_hide_that_the_rest_was_built_for_a_newer_cpu(build):
     assert scanned(library(build, source, "-march=haswell"))["verdict"] == "faults"
 
 
+@pytest.mark.parametrize("condition", ["(sink = malloc(9))", "read(0, &sink, 0) == 0"])
+def test_a_result_of_a_static_programs_own_libc_is_no_test(build, condition):
+    source = f"""#include <stdlib.h>
+        #include <unistd.h>
+        void *volatile sink; int main(void) {{ if (!({condition})) return 1; kernel(); }}"""
+    program = build.program(build.source(KERNEL + source), flags=["-O2", "-static", "-s"])
+    assert truth(program) == "faults"
+    assert scanned(program)["verdict"] != "runs"
+
+
+def test_another_field_of_an_object_that_holds_an_answer_is_no_test(build):
+    source = """struct job { int level, other[50], avx2; }; volatile int sink;
+        __attribute__((noipa)) void start(struct job *job) { job->avx2 = !!__builtin_cpu_supports("avx2"); }
+        __attribute__((noipa)) void run(struct job *job) {
+          if (job->level > 5) kernel();
+          _Pragma("GCC unroll 50") for (int n = 0; n < 50; n++) sink = job->other[n] * n; }
+        int work(void) { struct job job = {7}; start(&job); run(&job); return 0; }"""
+    built = library(build, KERNEL + source, "-Wl,-Bsymbolic")
+    assert (truth(build.program("calls_work.c", libraries=[built])), scanned(built)["verdict"]) == ("faults", "unsure")
+
+
+def test_kernels_that_a_constant_keeps_from_being_picked_are_not_a_whole_build(build):
+    kernel = 'static int k{0}(void) {{ __asm__(".arch armv8.2-a+sve; ptrue p0.b"); return {0}; }}\n'
+    plain = "__attribute__((used)) static int p{0}(void) {{ return {0} + 999; }}\n"
+    picks = "".join(f"if (mask == {n + 1}) return k{n};" for n in range(40))
+    source = (
+        "".join((kernel + plain).format(n) for n in range(40))
+        + f"""static volatile int mask;
+        __attribute__((noipa)) static void *pick(void) {{ {picks} return p0; }}
+        int work(void) {{ return ((int (*)(void))pick())() * 0; }}"""
+    )
+    built = library(build, source, "-fno-toplevel-reorder", arch="aarch64")
+    assert truth(build.program("calls_work.c", "aarch64", libraries=[built]), "cortex-a53") == "runs"
+    assert scanned(built, "cortex-a53")["verdict"] == "unsure"
+
+
 def test_a_static_program_has_no_loader_to_refuse_it(build):
     program = build.program(build.source("int main(void) {}"), flags=["-static", "-Wl,-z,x86-64-v3"])
     assert scanned(program)["verdict"] == truth(program) == "runs"

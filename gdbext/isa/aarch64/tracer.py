@@ -39,6 +39,7 @@ class AArch64Tracer(Tracer):
     preserved = frozenset({"sp", *(f"x{number}" for number in range(19, 30))})
     padding = bytes.fromhex("00 1f 20 03 d5")
     alignment = 4
+    measuring = frozenset({"cntd"})
 
     def __init__(self, isa: AArch64) -> None:
         super().__init__(isa)
