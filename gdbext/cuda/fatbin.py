@@ -5,7 +5,7 @@ NVIDIA documents no more than the container's magic (fatbinary_section.h); the t
 
 import struct
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from gdbext.cuda.targets import Fit, GpuCode, Target, fit
@@ -16,7 +16,8 @@ from gdbext.elf.mapped import Data, map_file
 
 __all__ = ["FATBIN_MAGIC", "FatBinary", "cubin_target", "fat_binaries", "fat_binaries_at"]
 
-_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+_RELOCATABLE = "__nv_relfatbin"
+_SECTIONS = (".nv_fatbin", _RELOCATABLE)
 FATBIN_MAGIC = struct.pack("<IH", 0xBA55ED50, 1)  # and the version
 _CONTAINER = struct.Struct("<6xHQ")  # header size, size of the entries
 _ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")  # kind, header size, payload size, minor and major version, sm, flags
@@ -41,6 +42,9 @@ class FatBinary:
     empty: bool = field(default=False, compare=False)
     """It holds no kernel, as the one that nvcc's link step adds."""
 
+    relocatable: bool = field(default=False, compare=False)
+    """From `-rdc=true`. What was linked from it is another fat binary."""
+
     def fit(self, gpu: Target, driver: str | None = None) -> Fit:
         found = fit(self.images, gpu, driver)
         return Fit.UNKNOWN if found.fails and not self.complete else found
@@ -51,7 +55,11 @@ def fat_binaries(elf: ElfFile) -> list[FatBinary]:
     if target := cubin_target(elf):
         return [FatBinary((GpuCode(target),))]
     sections = filter(None, map(elf.section, _SECTIONS))
-    return [found for s in sections for found in _containers(elf.data, s.offset, s.offset + s.size)]
+    return [
+        replace(found, relocatable=True) if section is elf.section(_RELOCATABLE) else found
+        for section in sections
+        for found in _containers(elf.data, section.offset, section.offset + section.size)
+    ]
 
 
 def fat_binaries_at(path: str, data: Data | None = None) -> list[FatBinary]:

@@ -1,5 +1,7 @@
 """`--gpu`, on what nvcc builds."""
 
+import shutil
+
 import pytest
 
 from gdbext import api
@@ -57,3 +59,23 @@ def test_ptx_alone_is_said_to_depend_on_the_driver(library):
         "needs a driver that compiles PTX 8.8"
         in api.scan(library("compute_80"), "x86-64", gpu="9.0").files[0].warnings[0]
     )
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("compute_80", "unsure"), ("sm_80", "faults")])
+def test_relocatable_ptx_may_be_linked_again_by_the_driver(tmp_path, code, verdict):
+    source, output = tmp_path / "fill.cu", tmp_path / "libfill.so"
+    source.write_text("__global__ void fill(int *cell) { *cell = 1; }\n")
+    flags = ["-rdc=true", "-Xcompiler=-fPIC", *(f"-gencode=arch=compute_80,code={c}" for c in {"sm_80", code})]
+    nvcc = cuda.toolkit().tool("nvcc")
+    process.run(nvcc, "-c", *flags, source, "-o", tmp_path / "fill.o").check()
+    process.run(nvcc, "-dlink", "--cudadevrt=none", *flags, tmp_path / "fill.o", "-o", tmp_path / "link.o").check()
+    process.run("gcc", "-shared", tmp_path / "fill.o", tmp_path / "link.o", "-o", output).check()
+    assert api.scan(output, "x86-64", gpu="sm_90").verdict == verdict
+
+
+def test_a_package_may_pick_another_build_for_the_gpu(library, tmp_path):
+    for name, code in (("libk_cuda11.so", "sm_80"), ("libk_cuda12.so", "sm_90")):
+        shutil.copy(library(code), tmp_path / name)
+    assert api.scan(tmp_path, "x86-64", gpu="sm_90").verdict == "faults"
+    (tmp_path / "__init__.py").touch()
+    assert api.scan(tmp_path, "x86-64", gpu="sm_90").verdict == "unsure"

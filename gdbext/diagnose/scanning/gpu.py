@@ -44,6 +44,8 @@ def _judge(binaries: list[FatBinary], failing: list[FatBinary], gpu: Target, unr
     targets = listed(map(str, sorted({image.target for binary in failing for image in binary.images})))
     if len(failing) == len(binaries):
         return Outcome.FAULTS, f"has no code that {gpu} can run: it was built for {targets}"
+    if any(binary.relocatable for binary in binaries) and not any(binary.relocatable for binary in failing):
+        return Outcome.UNSURE, f"was linked for {targets}, and runs on {gpu} only if the driver can link it again"
     some = f"has no code for {gpu} in {len(failing):,} of its {len(binaries):,} fat binaries"
     # NVIDIA's libraries, and those built on CUTLASS, have kernels for each GPU and launch only the ones that fit.
     specific = all(image.target.suffix for binary in failing for image in binary.images)

@@ -36,7 +36,7 @@ def judged_together(found: list[Scanned], scripts: list[Source], question: Quest
     judge = lru_cache(_JUDGES_KEPT)(partial(judge_of, question=question, jobs=jobs))
     for scanned in found:
         file = scanned.file
-        if file.verdict is Outcome.FAULTS and file.reason is not Reason.GPU:
+        if file.verdict is Outcome.FAULTS:
             yield _with_stand_in(scanned, found, scripts, question.cpu)
             continue
         callers = _callers(scanned, found) if scanned.lone else []
@@ -95,7 +95,9 @@ def _with_call(caller: Scanned, library: Scanned, judge: Callable[[Source], Judg
 
 def _with_stand_in(scanned: Scanned, found: list[Scanned], scripts: list[Source], cpu: Cpu | None) -> FileScan:
     file, name = scanned.file, library_name(scanned)
+    for_gpu = file.reason is Reason.GPU
     others = [s for s in found if s.file.verdict is not Outcome.FAULTS and s.file.arch == file.arch]
+    others = [s for s in others if s.file.cuda or not for_gpu]
     if (folder := _CHOSEN_BY_LOADER.fullmatch(file.path)) and cpu and cpu.level and cpu.level < folder[2]:
         plain = (s.file.path for s in others if os.path.dirname(s.file.path) == folder[1] and library_name(s) == name)
         if taken := next(plain, None):
@@ -108,6 +110,7 @@ def _with_stand_in(scanned: Scanned, found: list[Scanned], scripts: list[Source]
     likeness, twin = max(((_likeness(scanned, other), other.file.path) for other in others), default=(0, ""))
     beside = (s for s in others if os.path.dirname(s.file.path) == os.path.dirname(file.path))
     loads = any(s.tests_cpu and "dlopen" in s.imports for s in beside)
+    loads |= for_gpu and bool(scripts)  # by the version of CUDA, under a name that it makes up
     if likeness >= _ALIKE and (loads or any(_chooses(script, file.path) for script in scripts)):
         return replace(file, stand_in=twin)
     return file
