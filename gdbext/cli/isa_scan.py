@@ -11,7 +11,10 @@ from gdbext.cli.output import Output, add_output_arguments
 from gdbext.cli.progress import progress_in_gdb
 from gdbext.cli.scanning import EXIT_CODES, add_detail_arguments, question_for, show
 from gdbext.cpu.lookup import host_cpu
+from gdbext.diagnose.explain import explain
+from gdbext.diagnose.report import Verdict
 from gdbext.diagnose.scanning.run import scan_binaries
+from gdbext.evidence.collect import Collector
 from gdbext.evidence.loaded import loaded_binaries
 from gdbext.evidence.session import Session
 from gdbext.evidence.target import Origin
@@ -34,7 +37,7 @@ def run(args: argparse.Namespace, console: Console, session: Session) -> int:
         collector = collector_for(session, args)
         # Nothing has crashed where there is only a file, so the question is whether it would run here.
         cpu = collector.cpu or (host_cpu() if session.origin is Origin.FILE else None)
-        question = replace(question_for(args, cpu), syntax=session.syntax)
+        question = replace(question_for(args, cpu), syntax=session.syntax, crashed_in=_crashed_in(collector))
         binaries = loaded_binaries(collector.program, args.library and os.path.expanduser(args.library))
         with progress_in_gdb("Scanning", console) as progress:
             scan = scan_binaries(
@@ -42,3 +45,11 @@ def run(args: argparse.Namespace, console: Console, session: Session) -> int:
             )
     show(scan, output, args.each, session.origin.value)
     return EXIT_CODES[scan.verdict]
+
+
+def _crashed_in(collector: Collector) -> str | None:
+    if collector.fault is None or collector.cpu != collector.recorded_cpu:
+        return None
+    crash = collector.crash()
+    lacks = explain(crash).verdict in (Verdict.MISSING_EXTENSION, Verdict.DISABLED_BY_OS)
+    return crash.location.file if lacks and crash.location else None

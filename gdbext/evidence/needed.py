@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -65,12 +65,15 @@ def is_for_glibcs_loader(elf: ElfFile) -> bool:
     return (is_library or bool(names)) and not any("musl" in name or name == "libc.so" for name in names)
 
 
-def find_library(name: str, needs: Linkage, inherited: tuple[str, ...] = (), root: str = "") -> str | None:
-    """`root` is an unpacked image to look in, in place of this machine."""
+def find_library(
+    name: str, needs: Linkage, inherited: tuple[str, ...] = (), root: str = "", levels: Sequence[str] = ()
+) -> str | None:
+    """`root` is an unpacked image to look in, in place of this machine. `levels` are the CPU's, highest first."""
     folders = [*(() if needs.runpath else (*needs.rpath, *inherited))]
     folders += [] if root else filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
     folders += [*needs.runpath, *_system_folders(root)]
-    candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in folders]
+    names = [*(f"glibc-hwcaps/{level}/{name}" for level in levels), name]
+    candidates = [name] if "/" in name else [os.path.join(folder, within) for folder in folders for within in names]
     for candidate in candidates:
         path = _within(root, candidate) if root else candidate
         try:

@@ -136,6 +136,22 @@ def test_deps_finds_what_the_loader_would(build):
     }
 
 
+@pytest.mark.parametrize(("level", "real", "status"), [("x86-64-v2", "faults", 1), ("x86-64-v3", "runs", 0)])
+def test_deps_takes_the_build_for_the_highest_level_that_the_cpu_has(build, tmp_path, level, real, status):
+    plain, newer = (build.library("dispatch.c", flags=[case]) for case in ("-DCPUID", "-DCONSTRUCTOR"))
+    program = build.program("calls_work.c", libraries=[plain]).copy_to(tmp_path)
+    newer.copy_to(tmp_path / "glibc-hwcaps" / level)
+    assert (truth(program), scan("--deps", program).status) == (real, status)
+
+
+def test_deps_follows_a_files_own_path_past_a_library_of_the_same_name(build, tmp_path):
+    plain, newer = (build.library("dispatch.c", flags=[case]) for case in ("-DCPUID", "-DCONSTRUCTOR"))
+    program = build.program("calls_work.c", libraries=[newer])
+    plain.copy_to(tmp_path)
+    (tmp_path / "app").symlink_to(program)
+    assert (truth(program), scan("--deps", tmp_path).status) == ("faults", 1)
+
+
 def test_deps_says_what_it_cannot_find(build, tmp_path):
     program = build.example().copy_to(tmp_path)
     (tmp_path / "libfrob.so").unlink()

@@ -49,3 +49,13 @@ def test_a_live_process(build):
         "break main", "run", "isa-scan --json", program=build.program("dispatch.c", flags=["-DCPUID", "-Dwork=main"])
     ).json
     assert (report["verdict"], verdicts(report)["libc.so.6"]) == ("runs", "runs")
+
+
+def test_the_file_that_crashed_faults_even_where_a_test_stands_before_the_instruction(build, tmp_path):
+    source = """char *getenv(const char *);
+        int main(void) {
+          if (__builtin_cpu_supports("avx2") || getenv("FORCE")) __asm__("vpaddd %ymm0,%ymm0,%ymm0"); }"""
+    core = crash.under_qemu(build.program(build.source(source)), tmp_path, cpu="Nehalem", env={"FORCE": "1"})
+    result = gdb.batch("isa-scan --json program", "isa-scan --json --cpu haswell program", core=core)
+    crashed, elsewhere = result.json_lines
+    assert (crashed["verdict"], crashed["files"][0]["reason"], elsewhere["verdict"]) == ("faults", "crashed", "runs")

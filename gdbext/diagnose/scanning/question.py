@@ -23,6 +23,8 @@ class Question:
     syntax: Syntax = "att"
     probes: frozenset[str] = frozenset()
     """What other files export that tells of the CPU."""
+    crashed_in: str | None = None
+    """The file in which a process met an instruction that this CPU lacks."""
 
 
 def ask(cpu: Cpu | None, gpu: str | None, listed: Iterable[str]) -> Question:

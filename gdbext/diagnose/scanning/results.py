@@ -31,10 +31,11 @@ class Reason(str, Enum):
     WHOLE = "whole"
     MARKED = "marked"
     GPU = "gpu"
+    CRASHED = "crashed"
 
     @property
     def outcome(self) -> Outcome:
-        """As to the CPU. A file may also fault for its GPU code."""
+        """Of the analysis for the CPU. `gpu` and `crashed` overrule that, and a file then has its own verdict."""
         if self in (Reason.NOTHING_MISSING, Reason.DISPATCHED):
             return Outcome.RUNS
         return Outcome.FAULTS if self in (Reason.REACHED, Reason.WHOLE, Reason.MARKED) else Outcome.UNSURE

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from gdbext.cpu.features import levels
+from gdbext.cpu.model import Cpu
 from gdbext.diagnose.scanning.one import Scanned, failed, scan_source
 from gdbext.diagnose.scanning.question import Question
-from gdbext.diagnose.scanning.results import Outcome, Reason, Scan
+from gdbext.diagnose.scanning.results import FileScan, Outcome, Reason, Scan
 from gdbext.diagnose.scanning.summary import summed_up
 from gdbext.diagnose.scanning.together import judged_together, library_name
 from gdbext.errors import InputError
@@ -50,15 +52,26 @@ def scan_binaries(
     found = run.scan(binaries.sources, raises=alone, links=deps or not alone)
     if deps:
         is_image = os.path.isdir(os.path.join(name, "etc")) and os.path.isdir(os.path.join(name, "usr", "lib"))
-        found += _needed(found, run, name.rstrip("/") if is_image else "")
+        found += _needed(found, run, name.rstrip("/") if is_image else "", question.cpu)
     found = run.with_others_probes(found)
     found += [failed(path, error) for path, error in binaries.failed]
-    files = tuple(judged_together(found, binaries.scripts, question, jobs))
+    together = judged_together(found, binaries.scripts, question, jobs)
+    files = tuple(_as_crashed(file) if file.path == question.crashed_in else file for file in together)
     notes = list(binaries.notes)
     others = [n for n in found[0].needs.libraries if not _RUN_TIME.search(n)] if alone and found[0].needs else []
     if others and not deps and files[0].verdict is Outcome.RUNS:
         notes.append(f"It needs {first_of(others)}, which `gdbext scan --deps` would scan too.")
     return summed_up(name, files, question, notes)
+
+
+def _as_crashed(file: FileScan) -> FileScan:
+    """What happened outweighs what the analysis expects. A setting may have forced a kernel, for one."""
+    if file.counts_as is Outcome.FAULTS or file.error:
+        return file
+    summary = "has faulted on an instruction that the CPU lacks"
+    return replace(
+        file, verdict=Outcome.FAULTS, reason=Reason.CRASHED, summary=summary, level=None, sure_level=None, stand_in=None
+    )
 
 
 class _Run:
@@ -125,9 +138,13 @@ def _killed(source: Source) -> Scanned:
     return failed(source.name, InputError(cause, "Was the file changing, or memory short?"))
 
 
-def _needed(found: list[Scanned], run: _Run, root: str) -> Iterator[Scanned]:
+def _needed(found: list[Scanned], run: _Run, root: str, cpu: Cpu | None) -> Iterator[Scanned]:
     """Breadth first, as the loader goes: a name that is already loaded is not looked for again."""
-    names = {(name, s.file.arch) for s in found for name in (library_name(s), os.path.basename(s.file.path))}
+    given = {(name, s.file.arch) for s in found for name in (library_name(s), os.path.basename(s.file.path))}
+    names = set[tuple[str, str | None]]()
+    # glibc has folders of hwcaps for x86-64's levels above the first.
+    ladder = levels("x86_64")
+    reached = ladder[ladder.index(cpu.level) : 0 : -1] if cpu and cpu.level in ladder else ()
     paths = {os.path.realpath(s.source.path) for s in found if s.source}
     level: list[tuple[Scanned, tuple[str, ...]]] = [(scanned, ()) for scanned in found]
     while level:
@@ -137,7 +154,11 @@ def _needed(found: list[Scanned], run: _Run, root: str) -> Iterator[Scanned]:
                 if (key := (os.path.basename(name), scanned.file.arch)) in names or not scanned.needs:
                     continue
                 names.add(key)
-                path = find_library(name, scanned.needs, inherited, root)
+                path = find_library(name, scanned.needs, inherited, root, reached)
+                # One of the given files is taken to be the one, unless the file that needs it says where to look.
+                own = (*scanned.needs.rpath, *scanned.needs.runpath)
+                if key in given and not (path and path.startswith(own)):
+                    continue
                 if path is None:
                     cause = f"{scanned.file.path} needs {name}, which was not found"
                     yield failed(name, InputError(cause, "Add its folder to LD_LIBRARY_PATH."))

@@ -60,7 +60,9 @@ def _advice(files: list[FileScan], question: Question) -> Iterator[str]:
         unsure = "If a launch fails with error 209, install" if files[0].verdict is Outcome.UNSURE else "Install"
         yield f"{unsure} a build for {question.gpu}, or rebuild with `{gencode(question.gpu)}`."
     for file in files:
-        if file.reason is Reason.ARCHITECTURE and levels(file.arch or ""):
+        if file.reason is Reason.CRASHED:
+            yield "`explain-sigill` says why, and what to do."
+        elif file.reason is Reason.ARCHITECTURE and levels(file.arch or ""):
             yield f"Name an {file.arch} CPU with `--cpu`, such as `--cpu {levels(file.arch or '')[0]}`."
         elif file.verdict is Outcome.UNSURE and file.unknown and not file.unguarded:
             yield "Say what the CPU has: run `lscpu > cpu.txt` on that machine, and give `--cpu cpu.txt`."
