@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gdbext.cpu.features import levels
 from gdbext.cpu.model import Support
-from gdbext.diagnose.scanning.results import Extension, FileScan, Outcome, Place, Scan
+from gdbext.diagnose.scanning.results import Extension, FileScan, Outcome, Place, Reason, Scan
 from gdbext.evidence.demangle import readable_names
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Span, Steps, Table
 from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
@@ -178,7 +178,8 @@ def _totals(files: Sequence[FileScan]) -> Iterator[Row]:
             undecoded_bytes=sum(file.undecoded_bytes for file in files),
             cuda=None,
         )
-        yield from _facts(total)
+        # A crash has shown that the analysis does not know the level.
+        yield from _facts(replace(total, level=None) if any(f.reason is Reason.CRASHED for f in files) else total)
 
 
 def _facts(file: FileScan) -> Iterator[Row]:

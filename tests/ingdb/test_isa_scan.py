@@ -56,6 +56,8 @@ def test_the_file_that_crashed_faults_even_where_a_test_stands_before_the_instru
         int main(void) {
           if (__builtin_cpu_supports("avx2") || getenv("FORCE")) __asm__("vpaddd %ymm0,%ymm0,%ymm0"); }"""
     core = crash.under_qemu(build.program(build.source(source)), tmp_path, cpu="Nehalem", env={"FORCE": "1"})
-    result = gdb.batch("isa-scan --json program", "isa-scan --json --cpu haswell program", core=core)
+    result = gdb.batch("isa-scan --json program", "isa-scan --json --cpu haswell program", "isa-scan", core=core)
     crashed, elsewhere = result.json_lines
     assert (crashed["verdict"], crashed["files"][0]["reason"], elsewhere["verdict"]) == ("faults", "crashed", "runs")
+    assert "program has faulted" in result.stdout
+    assert "\n  needs " not in result.stdout
