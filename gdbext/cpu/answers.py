@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, reduce
 from operator import or_
 
-from gdbext.cpu.features import catalogue
+from gdbext.cpu.features import AT_HWCAP, catalogue
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.cpuid import EXTENDED, OSPKE, OSXSAVE, Registers
 from gdbext.cpu.x86.identify import VENDORS
@@ -14,7 +14,6 @@ from gdbext.isa.bits import ANYTHING, Bits, bit_for
 
 __all__ = ["CpuAnswers"]
 
-_HWCAP_WORDS = {16: 1, 26: 2, 29: 3}  # by AT_HWCAP, AT_HWCAP2 and AT_HWCAP3
 _WITH_SUBLEAVES = (7, 0xD, 0x14, 0x1E)
 _X87_AND_SSE = 3
 _NO_MODEL = (6, 0, 0)
@@ -29,7 +28,7 @@ class CpuAnswers:
     def hwcaps(self, kind: int | None) -> Bits:
         found = ANYTHING
         for row in self._rows:
-            if row.hwcap and row.hwcap.word == _HWCAP_WORDS.get(kind or 0):
+            if row.hwcap and AT_HWCAP[row.hwcap.word] == kind:
                 found = found.with_field(row.hwcap.bit, 1, bit_for(self._cpu.can_use(row.name)))
         return found
 

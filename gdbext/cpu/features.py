@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gdbext.cpu.registry import Family, family_of
 from gdbext.tables import read_table
 
-__all__ = ["CpuidBit", "Feature", "HwcapBit", "catalogue", "feature", "level_needed", "levels"]
+__all__ = ["AT_HWCAP", "CpuidBit", "Feature", "HwcapBit", "catalogue", "feature", "level_needed", "levels"]
 
 
 class CpuidBit(NamedTuple):
@@ -17,6 +17,10 @@ class CpuidBit(NamedTuple):
     subleaf: int
     register: str
     bit: int
+
+
+AT_HWCAP = {1: 16, 2: 26, 3: 29}
+"""The entry of the auxiliary vector for each word (Linux's include/uapi/linux/auxvec.h)."""
 
 
 class HwcapBit(NamedTuple):

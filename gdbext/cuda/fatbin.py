@@ -41,7 +41,6 @@ class FatBinary:
     """False where damage may hide more images."""
     empty: bool = field(default=False, compare=False)
     """It holds no kernel, as the one that nvcc's link step adds."""
-
     relocatable: bool = field(default=False, compare=False)
     """From `-rdc=true`. What was linked from it is another fat binary."""
 

@@ -115,7 +115,7 @@ class Checks:
         gives = outcome.results.get(self._result, 0) & ANSWER or any(store.origins & CPU for store in outcome.stores)
         # One that goes on to use an extension has spent the answer, and its result is that of the work.
         used = (function, *(self.layout.pointers.get(site.address, site.address) for site in found.sites))
-        if gives and self.probes.get(function) != outcome and not any(map(self.does_work, used)):
+        if gives and self.probes.get(function) != outcome and not any(map(self._does_work, used)):
             self.probes[function] = outcome
             yield from self.links.users(function, function + 1)
             for slot in self.links.slots_holding(function, function + 1):
@@ -130,7 +130,7 @@ class Checks:
             _INCIDENTAL.fullmatch(self.layout.imports.get(callee, "")) for callee in callees - self.probes.keys()
         )
 
-    def does_work(self, address: int) -> bool:
+    def _does_work(self, address: int) -> bool:
         function = self.links.destination(address)
         demands = () if function in self.census.askers else self.census.uses.get(function, ())
         return any(demand.faults and demand.needs != {"xsave"} for demand in demands)
@@ -146,14 +146,14 @@ class Checks:
         if self.layout.arch in ("x86_64", "i386"):
             return
         for start, root in self.layout.roots.items():
-            tiny = root is Root.CONSTRUCTOR and self._is_helper(start) and self._size(start) <= 2 * _LARGEST_STUB
+            tiny = root is Root.CONSTRUCTOR and self.is_helper(start) and self._size(start) <= 2 * _LARGEST_STUB
             calls = (site for site in found.sites if site.arguments) if tiny and (found := self.trace(start)) else ()
             asking = (call.address for call in calls if call.arguments and call.arguments[0][1] in _HWCAPS[:2])
             yield from (self.links.destination(address) for address in asking if not self.links.import_at(address))
 
-    def _is_helper(self, function: int) -> bool:
+    def is_helper(self, function: int) -> bool:
         starts_one = self.census.function_at(function) == function
-        return starts_one and self._size(function) <= _LARGEST_HELPER and not self.does_work(function)
+        return starts_one and self._size(function) <= _LARGEST_HELPER and not self._does_work(function)
 
     def trace(self, function: int) -> Trace | None:
         """None where it is too large, or the budget is spent."""
@@ -217,7 +217,7 @@ class Checks:
         if function in self.getauxval:
             return Outcome({result: CPU if arguments[0][1] in _HWCAPS else DATA})
         found = self.probes.get(function)
-        if found is None and any(origins & CPU for origins, _ in arguments) and self._is_helper(function):
+        if found is None and any(origins & CPU for origins, _ in arguments) and self.is_helper(function):
             found = traced.outcome if (traced := self.trace(function)) else None
         if found is None:
             return Outcome({result: DATA}, local=True)

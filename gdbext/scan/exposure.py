@@ -81,9 +81,9 @@ class _Search:
         self.found = Exposure(blocked, self.census.blocked_by(blocked))
         special = {kind for kind, part in kinds.items() if checks.any and all(map(for_the_system, part))}
         self.by_design = {start for start in self.found.users if self.census.uses[start] in special}
+        """Whoever wrote these knew that some CPUs lack the instruction, so any flag on the way counts as a test."""
         if checks.any and tracer(self.layout.arch).measuring and len(self.found.users) <= _MOST_MEASURING:
             self.by_design.update(filter(self._only_measures, self.found.users))
-        """Whoever wrote these knew that some CPUs lack the instruction, so any flag on the way counts as a test."""
         has_own_libc = not self.layout.imports and Root.RESOLVER in self.layout.roots.values()
         self._evidence = CPU if has_own_libc else TESTED
         """Within glibc an answer reaches so far, into `malloc` for one, that only what is sure to be one can count."""

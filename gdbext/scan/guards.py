@@ -1,6 +1,6 @@
 """The answer for one file and one CPU: does a test of the CPU stand before each instruction that would fault?"""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -164,14 +164,17 @@ class Guards:
             own = [(start, end) for start, end in table if not layout.is_stub(start) and start not in self._entry]
             table = [(start, end) for start, end in own if layout.functions.get(start, 0) > start] or own
         found = []
-        for start, size in sampled(table):
-            data = layout.read(start, size)
-            demands = layout.tracer_for(start, data).isa.census(data)
+        for start, demands in self._demands_in_sample(table):
             real = {demand.needs for demand in census.uses.get(start, ())}
             found.append(
                 {demand: count for demand, count in demands.items() if not demand.needs or demand.needs in real}
             )
         return found
+
+    def _demands_in_sample(self, table: list[tuple[int, int]]) -> Iterator[tuple[int, Mapping[Demand, int]]]:
+        for start, size in sampled(table):
+            data = self.layout.read(start, size)
+            yield start, self.layout.tracer_for(start, data).isa.census(data)
 
     @cached_property
     def _entry(self) -> set[int]:
@@ -199,8 +202,7 @@ class Guards:
         if self._is_module or self._entry:
             return False
         table = [(start, end) for start, end in sorted(layout.functions.items()) if start in layout.exports]
-        pieces = ((start, layout.read(start, size)) for start, size in sampled(table))
-        functions = [layout.tracer_for(start, data).isa.census(data) for start, data in pieces]
+        functions = [demands for _, demands in self._demands_in_sample(table)]
         kinds = measure_spread(functions, layout.arch, frozenset(), None)
         return min(kinds.older, kinds.newer) >= _LONE_EXPORTS and kinds.older_share > _LITTLE_BASELINE
 

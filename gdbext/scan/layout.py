@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from gdbext.elf.mapped import Data
 from gdbext.isa import tracer
-from gdbext.isa.tracing import TERMINATORS, Tracer
+from gdbext.isa.tracing import TERMINATORS, Step, Tracer
 
-__all__ = ["Layout", "Name", "Piece", "Root"]
+__all__ = ["Layout", "Name", "Piece", "Root", "fixup_of"]
 
 # In Arm state most words have the condition "always". Thumb code seldom has a run of such words.
 _ARM_RUN = re.compile(rb"(?:[\xe0-\xef][^\xe0-\xef]?){8,}")
@@ -222,6 +222,11 @@ class Layout:
         for n in range(1, len(arm) - 1):
             arm[n] |= arm[n - 1] and arm[n + 1] and cuts[n + 1] - cuts[n] < _SHORTEST_THUMB
         return (*(cut for n, cut in enumerate(cuts[:-1]) if n == 0 or arm[n] != arm[n - 1]), cuts[-1])
+
+
+def fixup_of(step: Step, fixups: Container[int]) -> int | None:
+    """The place within an instruction that the linker fills in."""
+    return next((at for at in range(step.address, step.end) if at in fixups), None)
 
 
 def _looks_like_arm(data: bytes) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gdbext.cpu.answers import CpuAnswers
+from gdbext.cpu.features import AT_HWCAP
 from gdbext.isa import tracer
 from gdbext.isa.bits import ANYTHING, Bits
 from gdbext.isa.instruction import Flow
@@ -18,19 +19,18 @@ from gdbext.isa.machine import Machine, Semantics
 from gdbext.isa.tracing import Step
 from gdbext.scan.blocks import Blocks
 from gdbext.scan.checks import Checks
-from gdbext.scan.layout import Root
+from gdbext.scan.layout import Root, fixup_of
 
 __all__ = ["Course", "Rehearsal"]
 
 _RESULTS = {"getenv": 0, "secure_getenv": 0, "__secure_getenv": 0, "__cxa_guard_acquire": 1}
 _RUNS_SECOND_ARGUMENT = re.compile(r"pthread_once|call_once")
 _GETAUXVAL = re.compile(r"(?:__)?getauxval")
-_LARGEST_HELPER, _LARGEST_ACCESSOR = 400, 64
+_LARGEST_ACCESSOR = 64
 _DEEPEST, _MOST_ROUNDS, _MOST_STEPS, _FEW_STEPS = 8, 300, 15_000, 500
 _FIRST_PAGE, _STACK_BYTES = 0x1000, 1 << 24
 _MOST_ROUNDS_BEFORE_TEST = 16
 _ARGUMENTS_SEEN = 6
-_AT_HWCAP = 16
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Rehearsal:
             machine = Machine(self.answers, self.layout.word_size, self._word)
             machine[self.reader.stack] = Bits(self._stack - self.reader.return_address_bytes)
             if self.layout.roots.get(function) is Root.RESOLVER and self.reader.arguments:
-                machine[self.reader.arguments[0]] = self.answers.hwcaps(_AT_HWCAP)
+                machine[self.reader.arguments[0]] = self.answers.hwcaps(AT_HWCAP[1])
         # The last of the budget is kept for short tests.
         allowed = _MOST_STEPS if self.budget > 2 * _MOST_STEPS else _FEW_STEPS
         left_to_outer, self._least_left = self.budget - self._least_left, max(self.budget - allowed, 0)
@@ -116,8 +116,7 @@ class Rehearsal:
         return self._ended[writer]
 
     def _only_starts(self, function: int) -> bool:
-        tiny = self.checks.census.end_of(function) - function <= _LARGEST_ACCESSOR
-        return tiny and self.layout.roots.get(function) is Root.CONSTRUCTOR
+        return self._is_tiny(function) and self.layout.roots.get(function) is Root.CONSTRUCTOR
 
     def _as_loaded(self, address: int) -> Bits:
         layout = self.layout
@@ -173,11 +172,14 @@ class Rehearsal:
         checks, census = self.checks, self.checks.census
         if census.function_at(function) != function or self.layout.roots.get(function) is Root.RESOLVER:
             return False
+        if function in checks.getauxval:
+            return False
         if function in checks.probes or function in self._writers or function in census.askers:
-            return function not in checks.getauxval
-        size = census.end_of(function) - function
-        small = size <= (_LARGEST_HELPER if depth else _LARGEST_ACCESSOR)
-        return small and not checks.does_work(function) and function not in checks.getauxval
+            return True
+        return checks.is_helper(function) and (depth > 0 or self._is_tiny(function))
+
+    def _is_tiny(self, function: int) -> bool:
+        return self.checks.census.end_of(function) - function <= _LARGEST_ACCESSOR
 
 
 class _Walk:
@@ -235,7 +237,7 @@ class _Walk:
             self._go(block, steps[-1], target, machine if number == len(ways) else machine.copy())
 
     def _linked(self, step: Step) -> int | None:
-        at = next((at for at in range(step.address, step.end) if at in self._fixups), None) if self._fixups else None
+        at = fixup_of(step, self._fixups) if self._fixups else None
         return None if at is None else self._fixups[at] + step.end - at - 4  # x86 counts from past what follows
 
     def _target(self, block: int, step: Step, machine: Machine) -> int | None:

@@ -11,7 +11,7 @@ from typing import Protocol
 from gdbext.isa.instruction import Flow
 from gdbext.isa.tracing import FLAGS, Effect, Memory, Step, Tracer
 from gdbext.scan.blocks import Blocks
-from gdbext.scan.layout import Layout, Root
+from gdbext.scan.layout import Layout, Root, fixup_of
 from gdbext.scan.origins import (
     ANSWER,
     ANY_ARGUMENT,
@@ -177,7 +177,7 @@ class _Run:
                 state[stack] = (0, (state[stack][1] or STACK) - pushes)
 
     def _linked(self, step: Step, effect: Effect) -> Effect:
-        at = next((at for at in range(step.address, step.end) if at in self.fixups), None)
+        at = fixup_of(step, self.fixups)
         if at is None or step.target is not None:
             return effect
         address, load, store = self.fixups[at], effect.load, effect.store

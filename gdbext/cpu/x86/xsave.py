@@ -3,14 +3,12 @@
 from collections.abc import Mapping, Set
 from dataclasses import replace
 
-from gdbext.cpu.features import catalogue, feature
+from gdbext.cpu.features import AT_HWCAP, catalogue, feature
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.cpuid import Registers, baseline, is_set
 
 __all__ = ["STATES", "cpu_from_xcr0", "fsgsbase_allowed", "states_off", "with_states_off"]
 
-_AT_HWCAP = 16
-_AT_HWCAP2 = 26
 _HWCAP2_FSGSBASE = 1 << 1
 
 STATES = {"xsave": 0x1, "avx": 0x6, "avx512": 0xE6, "pkru": 1 << 9, "amx": 3 << 17, "apx": 1 << 19, "lwp": 1 << 62}
@@ -26,7 +24,7 @@ def states_off(xcr0: int | None) -> frozenset[str]:
 
 
 def fsgsbase_allowed(auxv: Mapping[int, int]) -> bool | None:
-    return bool(auxv[_AT_HWCAP2] & _HWCAP2_FSGSBASE) if _AT_HWCAP2 in auxv else None
+    return bool(auxv[AT_HWCAP[2]] & _HWCAP2_FSGSBASE) if AT_HWCAP[2] in auxv else None
 
 
 def with_states_off(cpu: Cpu, off: Set[str]) -> Cpu:
@@ -59,7 +57,7 @@ def cpu_from_xcr0(arch: str, xcr0: int | None, auxv: Mapping[int, int]) -> Cpu |
 def _hwcap_answers(arch: str, auxv: Mapping[int, int]) -> dict[str, bool | None]:
     """AT_HWCAP is leaf 1's EDX."""
     answers: dict[str, bool | None] = {"fsgsbase": True} if fsgsbase_allowed(auxv) else {}
-    leaves = {(1, 0): Registers(0, 0, 0, auxv.get(_AT_HWCAP, 0))}
+    leaves = {(1, 0): Registers(0, 0, 0, auxv.get(AT_HWCAP[1], 0))}
     rows = [row for row in catalogue(arch).values() if row.cpuid and row.cpuid[:3] == (1, 0, "edx")]
     bits = {row.name: is_set(leaves, row.cpuid) for row in rows if row.cpuid}
     # Without the FPU's bit it is something else: on x86-64, glibc's getauxval gives a value of its own.

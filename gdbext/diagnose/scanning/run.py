@@ -154,9 +154,9 @@ def _needed(found: list[Scanned], run: _Run, root: str, cpu: Cpu | None) -> Iter
                 if (key := (os.path.basename(name), scanned.file.arch)) in names or not scanned.needs:
                     continue
                 names.add(key)
-                path = find_library(name, scanned.needs, inherited, root, reached)
                 # One of the given files is taken to be the one, unless the file that needs it says where to look.
                 own = (*scanned.needs.rpath, *scanned.needs.runpath)
+                path = find_library(name, scanned.needs, inherited, root, reached) if own or key not in given else None
                 if key in given and not (path and path.startswith(own)):
                     continue
                 if path is None:

@@ -103,9 +103,7 @@ def _with_stand_in(scanned: Scanned, found: list[Scanned], scripts: list[Source]
         if taken := next(plain, None):
             summary = f"is a build for newer CPUs, and on this one the loader takes {taken}"
             return replace(file, verdict=Outcome.RUNS, reason=Reason.DISPATCHED, summary=summary, stand_in=taken)
-    if not scanned.exports or any(
-        s.needs and name in s.needs.libraries for s in found if s.file.verdict is not Outcome.FAULTS
-    ):
+    if not scanned.exports or any(s.file.verdict is not Outcome.FAULTS for s in _callers(scanned, found)):
         return file
     likeness, twin = max(((_likeness(scanned, other), other.file.path) for other in others), default=(0, ""))
     beside = (s for s in others if os.path.dirname(s.file.path) == os.path.dirname(file.path))
