@@ -1,10 +1,8 @@
 """A failed CUDA call or kernel, as far as the evidence shows it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:  # every report imports this module, and few need the table
-    from gdbext.cuda.errors import CudaError
+from gdbext.cuda.errors import CudaError
 
 __all__ = ["CudaFailure", "DeviceFault", "Index"]
 
@@ -36,7 +34,7 @@ class DeviceFault:
 class CudaFailure:
     source: str
     """`driver-log`, `exception`, `abort-message`, `printed-text`, `catchpoint`, `gpu-dump`, `cuda-gdb` or `text`."""
-    error: "CudaError | None" = None
+    error: CudaError | None = None
     call: str | None = None
     """The call that reported it."""
     message: str | None = None

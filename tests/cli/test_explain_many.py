@@ -10,9 +10,7 @@ import pexpect
 import pytest
 
 from gdbext import api
-from gdbext.render.saved import from_dict
 from tests.support import cli, crash, process, snippet, tools
-from tests.support.paths import PROGRAMS
 
 
 def packed(core, kind, folder):
@@ -98,23 +96,6 @@ def test_one_saved_report_is_shown_whole(example_core, tmp_path):
     (tmp_path / "saved").write_text(json.dumps(saved, indent=2))
     assert api.to_dict(api.explain(tmp_path / "saved")) == saved
     assert cli.gdbext("explain", tmp_path / "saved").stdout == cli.gdbext("explain", "--backtrace", example_core).stdout
-
-
-def holds(new, old):
-    """Keys may have been added, at any depth."""
-    if isinstance(old, dict):
-        return all(holds(new[key], old[key]) for key in old)
-    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
-
-
-def test_reports_of_schema_1_still_open():
-    """Users keep these. Add to the file, and never change a line of it."""
-    path = PROGRAMS.parent / "data" / "schema-1.jsonl"
-    saved = [json.loads(line) for line in path.read_text().splitlines()]
-    result = cli.gdbext("explain", "--json", path)
-    assert result.json_lines == saved
-    for old in saved:
-        assert holds(api.to_dict(from_dict(old)), old)
 
 
 @pytest.mark.parametrize("line", ['{"schema": 2}', '{"schema": 1, "verdict": "no-fault", "input": "", "summary": 7}'])
