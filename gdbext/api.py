@@ -14,8 +14,8 @@ from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.diagnose.scanning.results import Outcome, Scan
 from gdbext.elf.file import ElfFile
 from gdbext.errors import GdbextError, InputError, UsageError
+from gdbext.evidence.code.image import Search
 from gdbext.evidence.hexbytes import parse_hex
-from gdbext.evidence.image import Search
 from gdbext.evidence.inputs import Content, Input, Options, crash_in, opened
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction

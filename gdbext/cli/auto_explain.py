@@ -8,7 +8,7 @@ from gdbext.cli.in_gdb import crash_in
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.session import Session
+from gdbext.evidence.targets.session import Session
 from gdbext.render.brief import brief_document
 from gdbext.render.text import as_text
 

@@ -9,9 +9,9 @@ from typing import Any
 from gdbext.cli.console import Console
 from gdbext.cuda.errors import error_for
 from gdbext.errors import UsageError
-from gdbext.evidence.demangle import demangle
-from gdbext.evidence.session import Session
-from gdbext.evidence.target import Origin
+from gdbext.evidence.code.demangle import demangle
+from gdbext.evidence.targets.session import Session
+from gdbext.evidence.targets.target import Origin
 from gdbext.render.safe import printable
 
 __all__ = ["add_arguments", "answer", "result", "run"]

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 from gdbext.cli.failure import EXIT_ERROR, one_line
 from gdbext.cli.parser import HelpShown, Parser
 from gdbext.errors import InputError, SetupError, UsageError
-from gdbext.evidence.channel import PROTOCOL, Channel, GdbRefused
+from gdbext.evidence.targets.channel import PROTOCOL, Channel, GdbRefused
 
 if TYPE_CHECKING:
-    from gdbext.evidence.session import Session
+    from gdbext.evidence.targets.session import Session
 
 __all__ = ["serve"]
 
@@ -89,7 +89,7 @@ def _handle(channel: Channel, hello: dict[str, Any]) -> tuple[int, object]:
 
 
 def _session(channel: Channel, hello: dict[str, Any]) -> "Session":
-    from gdbext.evidence.session import Session
+    from gdbext.evidence.targets.session import Session
 
     return Session(channel, hello["syntax"])
 

@@ -12,7 +12,7 @@ from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
 from gdbext.errors import InputError
 from gdbext.evidence.crash import Crash
-from gdbext.evidence.session import Session
+from gdbext.evidence.targets.session import Session
 from gdbext.render.report import report_document
 
 __all__ = ["add_arguments", "run"]

@@ -8,7 +8,7 @@ from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain
 from gdbext.errors import UsageError
-from gdbext.evidence.session import Session
+from gdbext.evidence.targets.session import Session
 from gdbext.render.report import report_document
 
 __all__ = ["add_arguments", "run"]

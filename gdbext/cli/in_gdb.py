@@ -5,12 +5,12 @@ from typing import Any
 
 from gdbext.cli.options import chosen_cpu, chosen_gpu
 from gdbext.errors import InputError, UsageError
+from gdbext.evidence.code.image import Search
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.crash import Crash, CudaRequest
-from gdbext.evidence.image import Search
-from gdbext.evidence.program import Program
-from gdbext.evidence.session import Session
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.session import Session
+from gdbext.evidence.targets.target import Origin
 
 __all__ = ["collector_for", "crash_in", "readable_address"]
 

@@ -16,8 +16,8 @@ from gdbext.diagnose.report import Verdict
 from gdbext.diagnose.scanning.run import scan_binaries
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.loaded import loaded_binaries
-from gdbext.evidence.session import Session
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.session import Session
+from gdbext.evidence.targets.target import Origin
 from gdbext.workers import cores
 
 __all__ = ["add_arguments", "run"]

@@ -9,7 +9,7 @@ from gdbext.cli.in_gdb import collector_for
 from gdbext.cli.output import Output
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
-from gdbext.evidence.session import Session
+from gdbext.evidence.targets.session import Session
 from gdbext.render.report import report_document
 
 __all__ = ["answer"]

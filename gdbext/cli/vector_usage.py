@@ -10,8 +10,8 @@ from gdbext.cli.output import Output, add_output_arguments
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.session import Session
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.session import Session
+from gdbext.evidence.targets.target import Origin
 from gdbext.render.usage import usage_document
 from gdbext.scan.usage import VectorUsage, vector_usage
 

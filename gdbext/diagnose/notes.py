@@ -6,7 +6,7 @@ from gdbext.diagnose import advice
 from gdbext.diagnose.case import Case
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.target import Origin
 from gdbext.isa.instruction import Kind
 from gdbext.scan.spread import Built
 from gdbext.words import listed

@@ -6,9 +6,9 @@ from enum import Enum
 
 from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
-from gdbext.evidence.build import Build
+from gdbext.evidence.code.build import Build
 from gdbext.evidence.crash import Location
-from gdbext.evidence.target import Frame, Signal
+from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
 from gdbext.scan.usage import VectorUsage
 

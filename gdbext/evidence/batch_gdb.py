@@ -6,8 +6,8 @@ import shutil
 import subprocess
 
 from gdbext.errors import InputError, SetupError
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import Debugger, Frame, Thread
+from gdbext.evidence.code.program import Program
+from gdbext.evidence.targets.target import Debugger, Frame, Thread
 
 __all__ = ["BatchGdb"]
 

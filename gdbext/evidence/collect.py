@@ -6,16 +6,16 @@ from dataclasses import replace
 from functools import cached_property
 
 from gdbext.cpu.model import Cpu
-from gdbext.evidence.build import build_of
-from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.code.build import build_of
+from gdbext.evidence.code.locate import locate, locate_fully, package_of
+from gdbext.evidence.code.program import Function, Program
 from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
-from gdbext.evidence.locate import locate, locate_fully, package_of
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.probe import guard_around, handler_waiting
-from gdbext.evidence.program import Function, Program
-from gdbext.evidence.target import Frame, Origin
+from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.target import Frame, Origin
 from gdbext.isa.instruction import Instruction, Kind
 
 __all__ = ["Collector"]

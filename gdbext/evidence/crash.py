@@ -7,12 +7,12 @@ from typing import NamedTuple
 from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
 from gdbext.elf.file import ElfFile
-from gdbext.evidence.build import Build
+from gdbext.evidence.code.build import Build
+from gdbext.evidence.code.image import CodeSource, Image
+from gdbext.evidence.code.program import Function
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.image import CodeSource, Image
 from gdbext.evidence.packages import Package
-from gdbext.evidence.program import Function
-from gdbext.evidence.target import Frame, Origin, Signal
+from gdbext.evidence.targets.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
 
 __all__ = ["Crash", "CudaRequest", "Location", "Pasted"]

@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterator
 
 from gdbext.elf.symbols import symbol_tables
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import AT_ENTRY, AT_EXECFN, Origin, Target, read_words
+from gdbext.evidence.code.program import Program
+from gdbext.evidence.targets.target import AT_ENTRY, AT_EXECFN, Origin, Target, read_words
 
 __all__ = ["environment_of"]
 

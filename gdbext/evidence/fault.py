@@ -6,11 +6,11 @@ from enum import Enum
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.platforms.base import SignalFrame
 from gdbext.evidence.probe import guard_around
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import Frame, Origin, Signal, Target, Thread
+from gdbext.evidence.targets.target import Frame, Origin, Signal, Target, Thread
 from gdbext.isa.instruction import Kind
 
 __all__ = ["MAX_THREADS", "Delivery", "Fault", "find_fault"]

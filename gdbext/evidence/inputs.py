@@ -17,11 +17,11 @@ from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, header_in
 from gdbext.elf.mapped import Data, map_file, open_regular
 from gdbext.errors import InputError, UsageError
+from gdbext.evidence.code.image import Search
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.collect import Collector
-from gdbext.evidence.core import CoreTarget
 from gdbext.evidence.crash import Crash, CudaRequest
-from gdbext.evidence.image import Search
-from gdbext.evidence.program import Program
+from gdbext.evidence.targets.core import CoreTarget
 
 __all__ = ["MAX_TEXT_BYTES", "STDIN", "Content", "Input", "Options", "content_of", "crash_in", "opened"]
 

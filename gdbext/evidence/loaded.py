@@ -5,8 +5,8 @@ import os
 from gdbext.elf.headers import MAGIC
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.binaries import Binaries, Source
-from gdbext.evidence.modules import Module
-from gdbext.evidence.program import Program
+from gdbext.evidence.code.modules import Module
+from gdbext.evidence.code.program import Program
 
 __all__ = ["loaded_binaries"]
 

@@ -11,11 +11,11 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from gdbext.evidence.calls import named_calls
-from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.code.calls import named_calls
+from gdbext.evidence.code.program import Function, Program
 from gdbext.evidence.platforms import platform
-from gdbext.evidence.program import Function, Program
-from gdbext.evidence.target import Frame, Origin, Target, read_words
+from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.target import Frame, Origin, Target, read_words
 from gdbext.isa.instruction import Flow
 
 __all__ = ["Guard", "guard_around", "handler_waiting"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.evidence.crash import Location
-from gdbext.evidence.target import Frame
+from gdbext.evidence.targets.target import Frame
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.cuda import architectures_in_brief, cuda_rows
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps, Table

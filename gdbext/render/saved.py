@@ -10,9 +10,9 @@ from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.errors import InputError
-from gdbext.evidence.build import Build
+from gdbext.evidence.code.build import Build
 from gdbext.evidence.crash import Location
-from gdbext.evidence.target import Frame, Signal
+from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.json import Result
 from gdbext.render.scan_json import scan_from

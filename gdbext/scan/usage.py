@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gdbext.cpu.model import Cpu
-from gdbext.evidence.program import Function
+from gdbext.evidence.code.program import Function
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction, Kind
 

@@ -12,10 +12,10 @@ from gdbext.cpu.lookup import resolve_cpu
 from gdbext.diagnose import advice
 from gdbext.diagnose.advice.data import expanded, rows
 from gdbext.diagnose.case import Case
-from gdbext.evidence.build import Build
+from gdbext.evidence.code.build import Build
 from gdbext.evidence.crash import Crash, Location
 from gdbext.evidence.packages import Package
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.target import Origin
 from gdbext.isa import architecture
 from gdbext.scan.spread import Built, Spread
 from tests.support import crash, process, snippet

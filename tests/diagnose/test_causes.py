@@ -8,7 +8,7 @@ from gdbext.cpu.lookup import resolve_cpu
 from gdbext.diagnose.explain import explain
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.target import Origin, Signal
+from gdbext.evidence.targets.target import Origin, Signal
 from gdbext.isa import architecture
 from tests.support import cli, crash, gdb, process, remote, snippet, tools
 from tests.support.architectures import ARCHITECTURES

@@ -10,7 +10,7 @@ from gdbext.cuda.failure import CudaFailure
 from gdbext.diagnose.explain import explain
 from gdbext.elf.file import ElfFile
 from gdbext.evidence.crash import Crash
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.target import Origin
 from tests.support import cli, crash, cuda, process, snippet, tools
 
 with_nvidias_parts = pytest.mark.wide

@@ -7,9 +7,9 @@ import pytest
 
 from gdbext.elf.core import CoreFile
 from gdbext.elf.file import ElfFile
-from gdbext.evidence.core import CoreTarget
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.environment import environment_of
-from gdbext.evidence.program import Program
+from gdbext.evidence.targets.core import CoreTarget
 from tests.support import crash, gdb, remote, tools
 
 SOURCE = "changes_environment.c"
@@ -73,7 +73,7 @@ ENGINE = f"""#!{sys.executable}
 import json, sys
 from gdbext.cli import engine, explain_sigill
 from gdbext.evidence.environment import environment_of
-from gdbext.evidence.program import Program
+from gdbext.evidence.code.program import Program
 explain_sigill.run = lambda _, out, gdb: out.write(json.dumps(environment_of(Program(gdb.target()))) + "\\n") or 0
 sys.exit(engine.serve(sys.argv[-2:]))
 """

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
-from gdbext.evidence.image import Image
-from gdbext.evidence.target import Origin
+from gdbext.evidence.code.image import Image
+from gdbext.evidence.targets.target import Origin
 from gdbext.isa import ARCHITECTURES
 
 __all__ = ["file_needed", "unreadable_memory", "unsupported_architecture"]

@@ -5,7 +5,7 @@ import signal
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.target import Origin
 
 __all__ = ["leftover_frame", "other_signal", "sent_signal"]
 

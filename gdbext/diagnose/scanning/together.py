@@ -14,7 +14,7 @@ from gdbext.diagnose.scanning.results import FileScan, Outcome, Reason
 from gdbext.elf.symbols import symbol_tables
 from gdbext.errors import InputError
 from gdbext.evidence.binaries import Source
-from gdbext.evidence.demangle import readable_name
+from gdbext.evidence.code.demangle import readable_name
 
 __all__ = ["judged_together", "library_name"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gdbext.diagnose.scanning.needs import Needs
 from gdbext.diagnose.scanning.places import Places
-from gdbext.evidence.demangle import readable_name
+from gdbext.evidence.code.demangle import readable_name
 from gdbext.isa.instruction import Demand
 from gdbext.scan.guards import Finding, Guards, State
 from gdbext.scan.layout import Root

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from gdbext.elf.symbols import symbol_tables
-from gdbext.evidence.calls import named_calls
-from gdbext.evidence.program import Function, Program
-from gdbext.evidence.target import Frame, Thread, read_words
+from gdbext.evidence.code.calls import named_calls
+from gdbext.evidence.code.program import Function, Program
+from gdbext.evidence.targets.target import Frame, Thread, read_words
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Flow, Instruction
 

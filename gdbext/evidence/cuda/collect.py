@@ -6,12 +6,12 @@ from dataclasses import replace
 from gdbext.cuda.errors import error_for
 from gdbext.cuda.failure import CudaFailure
 from gdbext.elf.file import ElfFile
+from gdbext.evidence.code.locate import locate_fully, package_of
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.cuda.callers import users_frame
 from gdbext.evidence.cuda.host import host_failure
-from gdbext.evidence.locate import locate_fully, package_of
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import Origin, Thread
+from gdbext.evidence.targets.target import Origin, Thread
 
 __all__ = ["with_cuda"]
 

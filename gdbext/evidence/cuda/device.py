@@ -12,11 +12,11 @@ from gdbext.cuda.failure import CudaFailure, DeviceFault, Index
 from gdbext.cuda.opcodes import architectures_with
 from gdbext.cuda.sass import instruction_from
 from gdbext.cuda.targets import Target
+from gdbext.evidence.code.demangle import demangle
+from gdbext.evidence.code.program import Extent, Function
 from gdbext.evidence.crash import Crash, Location
-from gdbext.evidence.demangle import demangle
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.program import Extent, Function
-from gdbext.evidence.target import Debugger, Origin
+from gdbext.evidence.targets.target import Debugger, Origin
 from gdbext.isa.instruction import Instruction
 
 __all__ = ["Code", "DeviceStop", "Lane", "crash_from_stop", "function_from", "readable", "why_no_text"]

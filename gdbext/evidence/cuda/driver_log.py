@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdbext.elf.headers import PT_LOAD
-from gdbext.evidence.modules import Module
-from gdbext.evidence.program import Program
+from gdbext.evidence.code.modules import Module
+from gdbext.evidence.code.program import Program
 
 __all__ = ["LOG_ENTRIES", "LogEntry", "driver_module", "entries_in", "read_driver_log"]
 

@@ -3,7 +3,7 @@
 from gdbext.cuda.dump_file import DumpFile, has_dump_header, opened
 from gdbext.errors import InputError
 from gdbext.evidence.crash import Crash
-from gdbext.evidence.target import Debugger, Origin
+from gdbext.evidence.targets.target import Debugger, Origin
 
 __all__ = ["crash_from_dump", "is_gpu_dump"]
 

@@ -12,7 +12,7 @@ from gdbext.cuda.targets import Target
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
 from gdbext.evidence.cuda.device import Code, DeviceStop, Lane, readable
-from gdbext.evidence.target import Debugger
+from gdbext.evidence.targets.target import Debugger
 
 __all__ = ["stop_in"]
 

@@ -9,12 +9,12 @@ from gdbext.cuda.exceptions import exception_for
 from gdbext.cuda.targets import target_named
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError, SetupError, UsageError
-from gdbext.evidence.channel import GdbRefused
+from gdbext.evidence.code.program import Function
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.cuda.device import Code, DeviceStop, Lane, crash_from_stop, function_from, readable, why_no_text
-from gdbext.evidence.program import Function
-from gdbext.evidence.session import Session
-from gdbext.evidence.target import Origin
+from gdbext.evidence.targets.channel import GdbRefused
+from gdbext.evidence.targets.session import Session
+from gdbext.evidence.targets.target import Origin
 
 __all__ = ["Focus"]
 

@@ -11,11 +11,11 @@ from dataclasses import replace
 from gdbext.cuda.errors import error_for
 from gdbext.cuda.failure import CudaFailure
 from gdbext.cuda.mentions import mentions_in
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.cuda.callers import aborts_on_cuda_result
 from gdbext.evidence.cuda.driver_log import LOG_ENTRIES, LogEntry, driver_module, read_driver_log
 from gdbext.evidence.cuda.last_words import abort_message, exception_texts, printed_text, stack_of
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import Thread
+from gdbext.evidence.targets.target import Thread
 
 __all__ = ["host_failure"]
 

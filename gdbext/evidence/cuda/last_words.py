@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 
 from gdbext.elf.symbols import symbol_tables
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import Thread, read_string, read_words
+from gdbext.evidence.code.program import Program
+from gdbext.evidence.targets.target import Thread, read_string, read_words
 
 __all__ = ["abort_message", "exception_texts", "printed_text", "stack_of"]
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gdbext.evidence.platforms.base import Platform, SignalFrame
 from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions
-from gdbext.evidence.target import Target
+from gdbext.evidence.targets.target import Target
 
 __all__ = ["load"]
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from gdbext.cpu.model import Cpu
 from gdbext.elf.core import CoreFile
-from gdbext.evidence.modules import Modules
-from gdbext.evidence.target import Target, Thread
+from gdbext.evidence.code.modules import Modules
+from gdbext.evidence.targets.target import Target, Thread
 
 __all__ = ["Platform", "SignalFrame"]
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.process import cpu_of_process
 from gdbext.elf.core import CoreFile
-from gdbext.evidence.modules import Modules
+from gdbext.evidence.code.modules import Modules
 from gdbext.evidence.platforms.base import Platform
-from gdbext.evidence.target import Target, read_string
+from gdbext.evidence.targets.target import Target, read_string
 
 __all__ = ["HwcapPlatform", "numbered", "positions", "refused_at"]
 

@@ -11,10 +11,10 @@ from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.glibc import cpu_from_glibc
 from gdbext.cpu.x86.xsave import cpu_from_xcr0
 from gdbext.elf.core import CoreFile
-from gdbext.evidence.modules import Modules
+from gdbext.evidence.code.modules import Modules
 from gdbext.evidence.platforms.base import Platform, SignalFrame
 from gdbext.evidence.platforms.xsave import LEGACY_SIZE, SOFTWARE_BYTES_AT, layout_from_note, registers_in_area
-from gdbext.evidence.target import Origin, Target, Thread
+from gdbext.evidence.targets.target import Origin, Target, Thread
 
 __all__ = ["load"]
 

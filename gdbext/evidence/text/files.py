@@ -12,11 +12,11 @@ from gdbext.elf.core import Mapping as FileMapping
 from gdbext.elf.file import ElfFile, file_offset
 from gdbext.elf.symbols import symbol_tables
 from gdbext.errors import InputError
+from gdbext.evidence.code.image import Search
+from gdbext.evidence.code.program import Program
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.crash import Crash
-from gdbext.evidence.image import Search
-from gdbext.evidence.program import Program
-from gdbext.evidence.target import Debugger, Origin, Region, Thread
+from gdbext.evidence.targets.target import Debugger, Origin, Region, Thread
 from gdbext.evidence.text.clues import Place
 
 __all__ = ["with_named_file"]

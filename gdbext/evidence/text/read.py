@@ -7,12 +7,12 @@ from dataclasses import replace
 from gdbext.cpu.cpuinfo import cpu_from_text
 from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
-from gdbext.evidence.build import Build
+from gdbext.evidence.code.build import Build
+from gdbext.evidence.code.demangle import readable_name
+from gdbext.evidence.code.image import Search
 from gdbext.evidence.crash import Crash, Location, Pasted
-from gdbext.evidence.demangle import readable_name
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.image import Search
-from gdbext.evidence.target import Origin, Signal
+from gdbext.evidence.targets.target import Origin, Signal
 from gdbext.evidence.text import clean
 from gdbext.evidence.text.clues import Clue, Place, Remark, Stop
 from gdbext.evidence.text.cuda import cuda_in

@@ -7,10 +7,10 @@ from typing import Any
 from gdbext.elf.core import CoreFile
 from gdbext.elf.file import ElfFile
 from gdbext.errors import UsageError
-from gdbext.evidence.channel import Channel, GdbRefused
-from gdbext.evidence.core import CoreTarget
-from gdbext.evidence.live import LiveTarget
-from gdbext.evidence.target import Debugger, Frame, Origin, Target, Thread
+from gdbext.evidence.targets.channel import Channel, GdbRefused
+from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.live import LiveTarget
+from gdbext.evidence.targets.target import Debugger, Frame, Origin, Target, Thread
 from gdbext.isa.instruction import Syntax
 
 __all__ = ["Session"]

@@ -12,9 +12,9 @@ from gdbext.elf.core import Mapping as FileMapping
 from gdbext.elf.file import ElfFile
 from gdbext.elf.machines import machine_named
 from gdbext.errors import InputError
-from gdbext.evidence.channel import Channel
 from gdbext.evidence.platforms import platform
-from gdbext.evidence.target import AT_ENTRY, Debugger, Origin, Region, Signal, Thread
+from gdbext.evidence.targets.channel import Channel
+from gdbext.evidence.targets.target import AT_ENTRY, Debugger, Origin, Region, Signal, Thread
 
 __all__ = ["LiveTarget"]
 

@@ -8,11 +8,11 @@ from gdbext.elf.dwarf import debug_file
 from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.symbols import function_at, is_thumb
 from gdbext.elf.unwind import bounds_in, file_unwind_table, unwind_table
-from gdbext.evidence.demangle import readable_name
-from gdbext.evidence.image import CodeSource, Image, Search, load_image
-from gdbext.evidence.modules import Module, Modules
+from gdbext.evidence.code.demangle import readable_name
+from gdbext.evidence.code.image import CodeSource, Image, Search, load_image
+from gdbext.evidence.code.modules import Module, Modules
 from gdbext.evidence.platforms import platform
-from gdbext.evidence.target import Origin, Target
+from gdbext.evidence.targets.target import Origin, Target
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Architecture, Flow, Instruction, Kind, Syntax
 from gdbext.isa.stubs import STUB_BYTES, slot_of_stub

@@ -10,7 +10,7 @@ import pytest
 from gdbext.elf.dwarf import debug_info
 from gdbext.elf.file import ElfFile
 from gdbext.elf.symbols import symbol_tables
-from gdbext.evidence.build import build_of
+from gdbext.evidence.code.build import build_of
 from tests.support import process, tools
 from tests.support.architectures import ARCHITECTURES
 

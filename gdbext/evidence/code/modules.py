@@ -8,7 +8,7 @@ from functools import cached_property
 from gdbext.elf.core import Mapping
 from gdbext.elf.file import link_base
 from gdbext.elf.headers import MAGIC, PT_DYNAMIC, PT_LOAD, Header, Segment, read_header
-from gdbext.evidence.target import AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, Target, read_string, read_words
+from gdbext.evidence.targets.target import AT_BASE, AT_ENTRY, AT_EXECFN, AT_PHDR, Target, read_string, read_words
 
 __all__ = ["Module", "Modules"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gdbext.elf.relocations import imported_at
-from gdbext.evidence.program import Function, Program
+from gdbext.evidence.code.program import Function, Program
 from gdbext.isa.instruction import Flow
 
 __all__ = ["named_calls"]

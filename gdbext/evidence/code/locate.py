@@ -4,12 +4,12 @@ import os
 from dataclasses import replace
 
 from gdbext.elf.dwarf import debug_file, debug_info, is_toolchain_source
+from gdbext.evidence.code.image import Image
+from gdbext.evidence.code.program import Program
+from gdbext.evidence.code.source import source_text
 from gdbext.evidence.crash import Location
-from gdbext.evidence.image import Image
 from gdbext.evidence.packages import Package, owner_of, package_in_note
-from gdbext.evidence.program import Program
-from gdbext.evidence.source import source_text
-from gdbext.evidence.target import Frame
+from gdbext.evidence.targets.target import Frame
 
 __all__ = ["locate", "locate_fully", "package_of"]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from gdbext.elf.core import CoreFile, CoreThread
 from gdbext.elf.core import Mapping as FileMapping
 from gdbext.evidence.platforms import platform
-from gdbext.evidence.stack_auxv import auxv_on_stack
-from gdbext.evidence.target import AT_PHDR, Debugger, Origin, Region, Signal, Thread
+from gdbext.evidence.targets.stack_auxv import auxv_on_stack
+from gdbext.evidence.targets.target import AT_PHDR, Debugger, Origin, Region, Signal, Thread
 
 __all__ = ["CoreTarget"]
 

@@ -10,7 +10,7 @@ from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.properties import x86_level_needed
 from gdbext.elf.symbols import function_at, symbol_tables
 from gdbext.elf.units import unit_at, units
-from gdbext.evidence.build_flags import compiler_in, flags_in, is_native
+from gdbext.evidence.code.build_flags import compiler_in, flags_in, is_native
 
 __all__ = ["Build", "build_of"]
 

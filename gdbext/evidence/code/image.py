@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 from gdbext.elf.file import ElfFile, file_offset, link_base
 from gdbext.elf.headers import PT_NOTE, Header, Segment, build_id_in, notes_in
 from gdbext.errors import InputError
-from gdbext.evidence.modules import Module, Modules
-from gdbext.evidence.target import Origin, Target
+from gdbext.evidence.code.modules import Module, Modules
+from gdbext.evidence.targets.target import Origin, Target
 
 __all__ = ["CodeSource", "FileProblem", "Image", "Search", "load_image"]
 

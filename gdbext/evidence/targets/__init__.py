@@ -1,0 +1,1 @@
+"""A stopped process or its core, behind one interface: memory, threads and mappings."""
