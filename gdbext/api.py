@@ -15,8 +15,8 @@ from gdbext.diagnose.scanning.results import Outcome, Scan
 from gdbext.elf.file import ElfFile
 from gdbext.errors import GdbextError, InputError, UsageError
 from gdbext.evidence.code.image import Search
-from gdbext.evidence.hexbytes import parse_hex
-from gdbext.evidence.inputs import Content, Input, Options, crash_in, opened
+from gdbext.inputs.content import Content, Input, Options, crash_in, opened
+from gdbext.inputs.hexbytes import parse_hex
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction
 from gdbext.render.json import to_dict
@@ -105,7 +105,7 @@ def options_for(
 
 
 def saved_in(source: Input) -> list[Object | InputError]:
-    from gdbext.evidence.text.clean import decode as decode_text
+    from gdbext.paste.clean import decode as decode_text
     from gdbext.render.saved import saved_objects
 
     return list(saved_objects(decode_text(source.data[:], source.name), source.name))

@@ -16,7 +16,7 @@ from gdbext.cli.options import add_cpu_argument, chosen_cpu
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import judge
 from gdbext.errors import InputError
-from gdbext.evidence.hexbytes import parse_hex
+from gdbext.inputs.hexbytes import parse_hex
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Architecture, Instruction, Syntax
 from gdbext.render.report import decoded_document

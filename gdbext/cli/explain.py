@@ -16,10 +16,10 @@ from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.failure import EXIT_ERROR, one_line
 from gdbext.cli.options import add_cpu_argument, add_gpu_argument, add_jobs_argument, chosen_cpu, chosen_jobs
 from gdbext.cli.output import Output, add_output_arguments
-from gdbext.cli.sources import sources_for
 from gdbext.diagnose.explain import explain
 from gdbext.errors import InputError
-from gdbext.evidence.inputs import STDIN, Content, Options, crash_in, opened
+from gdbext.inputs.content import STDIN, Content, Options, crash_in, opened
+from gdbext.inputs.sources import sources_for
 from gdbext.render.document import Code, Paragraph
 from gdbext.render.json import to_dict
 from gdbext.render.safe import printable

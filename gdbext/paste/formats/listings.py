@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from gdbext.evidence.text.clues import HEX, Listed
+from gdbext.paste.clues import HEX, Listed
 
 __all__ = ["disassembly", "gdb_memory", "objdump"]
 

@@ -13,14 +13,14 @@ from gdbext.evidence.code.image import Search
 from gdbext.evidence.crash import Crash, Location, Pasted
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Origin, Signal
-from gdbext.evidence.text import clean
-from gdbext.evidence.text.clues import Clue, Place, Remark, Stop
-from gdbext.evidence.text.cuda import cuda_in
-from gdbext.evidence.text.fault import TextFault, fault_in
-from gdbext.evidence.text.files import with_named_file
-from gdbext.evidence.text.formats import clues_in
-from gdbext.evidence.text.instruction import instruction_of
 from gdbext.isa.instruction import Kind
+from gdbext.paste import clean
+from gdbext.paste.clues import Clue, Place, Remark, Stop
+from gdbext.paste.cuda import cuda_in
+from gdbext.paste.fault import TextFault, fault_in
+from gdbext.paste.files import with_named_file
+from gdbext.paste.formats import clues_in
+from gdbext.paste.instruction import instruction_of
 
 __all__ = ["crash_from_text"]
 

@@ -6,8 +6,8 @@ where lines start. Every repetition is bounded, which keeps the time linear.
 
 from collections.abc import Callable, Iterator
 
-from gdbext.evidence.text.clues import Clue
-from gdbext.evidence.text.formats import builds, debuggers, kernel, listings, runtimes, signals
+from gdbext.paste.clues import Clue
+from gdbext.paste.formats import builds, debuggers, kernel, listings, runtimes, signals
 
 __all__ = ["clues_in"]
 

@@ -17,7 +17,7 @@ from gdbext.evidence.code.program import Program
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.targets.target import Debugger, Origin, Region, Thread
-from gdbext.evidence.text.clues import Place
+from gdbext.paste.clues import Place
 
 __all__ = ["with_named_file"]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
-from gdbext.evidence.inputs import STDIN, Content, content_of
+from gdbext.inputs.content import STDIN, Content, content_of
 
 __all__ = ["MAX_INPUTS", "Sources", "sources_for"]
 

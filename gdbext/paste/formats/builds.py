@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from gdbext.evidence.text.clues import Remark
+from gdbext.paste.clues import Remark
 
 __all__ = ["architecture", "compile_error", "compiler_flags", "loader_refusal", "self_check"]
 

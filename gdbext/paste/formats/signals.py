@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 
-from gdbext.evidence.text.clues import HEX, Stop
+from gdbext.paste.clues import HEX, Stop
 
 __all__ = ["messages", "siginfo"]
 

@@ -6,8 +6,8 @@ from dataclasses import fields, replace
 from itertools import chain
 from typing import NamedTuple
 
-from gdbext.evidence.text.clues import Clue, Listed, Place, Stop
-from gdbext.evidence.text.episodes import RAISERS, about_the_fault
+from gdbext.paste.clues import Clue, Listed, Place, Stop
+from gdbext.paste.episodes import RAISERS, about_the_fault
 
 __all__ = ["TextFault", "fault_in"]
 

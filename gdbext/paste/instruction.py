@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from gdbext.evidence.text.clues import Listed
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Instruction, Kind
+from gdbext.paste.clues import Listed
 
 __all__ = ["instruction_of"]
 

@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 
-from gdbext.evidence.text.clues import HEX, Clue, Listed, Place, Remark, Stop
+from gdbext.paste.clues import HEX, Clue, Listed, Place, Remark, Stop
 
 __all__ = ["continued", "coredumpctl", "gdb_frames", "lldb", "loading", "valgrind"]
 

@@ -95,7 +95,7 @@ def crash_in(source: Input, options: Options) -> Crash:
 
         return replace(crash_from_dump(source.path), input=source.name)
     if source.content is Content.TEXT:
-        from gdbext.evidence.text.read import crash_from_text
+        from gdbext.paste.read import crash_from_text
 
         if not len(source.data):
             raise InputError(
@@ -117,7 +117,7 @@ def _crash_in_core(source: Input, options: Options) -> Crash:
     collector = Collector(program, cpu, CudaRequest(gpu=options.gpu))
     if not options.backtrace:
         return collector.crash()
-    from gdbext.evidence.batch_gdb import BatchGdb
+    from gdbext.inputs.batch_gdb import BatchGdb
 
     target.debugger = BatchGdb(source.path, program)
     return collector.crash(backtrace=True)

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from gdbext.evidence.text.clues import Clue, Listed, Place, Remark, Stop
+from gdbext.paste.clues import Clue, Listed, Place, Remark, Stop
 
 __all__ = ["RAISERS", "about_the_fault"]
 
