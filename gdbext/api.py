@@ -11,7 +11,6 @@ from gdbext.cpu.model import Cpu
 from gdbext.diagnose.explain import explain as _diagnose
 from gdbext.diagnose.explain import judge
 from gdbext.diagnose.report import Decoded, Report, Verdict
-from gdbext.diagnose.scanning.results import Outcome, Scan
 from gdbext.elf.file import ElfFile
 from gdbext.errors import GdbextError, InputError, UsageError
 from gdbext.evidence.code.image import Search
@@ -21,6 +20,7 @@ from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction
 from gdbext.render.json import to_dict
 from gdbext.render.schema import Object
+from gdbext.scan.verdict.results import Outcome, Scan
 
 __all__ = [
     "Decoded",
@@ -82,8 +82,8 @@ def scan(
 
     `places` is its `--list`. More than one of `jobs` forks the calling process.
     """
-    from gdbext.diagnose.scanning.question import ask
-    from gdbext.diagnose.scanning.run import scan_path
+    from gdbext.scan.verdict.question import ask
+    from gdbext.scan.verdict.run import scan_path
 
     judged = resolve_cpu(cpu) if isinstance(cpu, str) else cpu or host_cpu()
     return scan_path(os.fspath(path), ask(judged, gpu, [places] if isinstance(places, str) else places), deps, jobs)

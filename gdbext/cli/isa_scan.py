@@ -13,11 +13,11 @@ from gdbext.cli.scanning import EXIT_CODES, add_detail_arguments, question_for, 
 from gdbext.cpu.lookup import host_cpu
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
-from gdbext.diagnose.scanning.run import scan_binaries
 from gdbext.evidence.collect import Collector
-from gdbext.evidence.loaded import loaded_binaries
 from gdbext.evidence.targets.session import Session
 from gdbext.evidence.targets.target import Origin
+from gdbext.scan.files.loaded import loaded_binaries
+from gdbext.scan.verdict.run import scan_binaries
 from gdbext.workers import cores
 
 __all__ = ["add_arguments", "run"]

@@ -14,9 +14,9 @@ from gdbext.cli.output import Output, add_output_arguments
 from gdbext.cli.progress import progress_bar
 from gdbext.cli.scanning import EXIT_CODES, add_detail_arguments, question_for, show
 from gdbext.cpu.lookup import host_cpu
-from gdbext.diagnose.scanning.results import worst
-from gdbext.diagnose.scanning.run import scan_path
 from gdbext.render.schema import error_json
+from gdbext.scan.verdict.results import worst
+from gdbext.scan.verdict.run import scan_path
 
 __all__ = ["add_arguments", "run"]
 

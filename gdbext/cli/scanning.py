@@ -5,8 +5,8 @@ import json
 
 from gdbext.cli.output import Output
 from gdbext.cpu.model import Cpu
-from gdbext.diagnose.scanning.question import Question, ask
-from gdbext.diagnose.scanning.results import Outcome, Scan
+from gdbext.scan.verdict.question import Question, ask
+from gdbext.scan.verdict.results import Outcome, Scan
 
 __all__ = ["EXIT_CODES", "add_detail_arguments", "question_for", "show"]
 

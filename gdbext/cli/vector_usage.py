@@ -13,7 +13,7 @@ from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.session import Session
 from gdbext.evidence.targets.target import Origin
 from gdbext.render.usage import usage_document
-from gdbext.scan.usage import VectorUsage, vector_usage
+from gdbext.usage.function import VectorUsage, vector_usage
 
 __all__ = ["add_arguments", "run"]
 

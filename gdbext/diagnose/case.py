@@ -12,8 +12,8 @@ from gdbext.elf.headers import PT_INTERP
 from gdbext.evidence.crash import Crash, Location
 from gdbext.evidence.platforms import platform
 from gdbext.isa.instruction import Instruction
-from gdbext.scan.spread import Built, Spread, spread_of
-from gdbext.scan.usage import VectorUsage, vector_usage
+from gdbext.usage.function import VectorUsage, vector_usage
+from gdbext.usage.spread import Built, Spread, spread_of
 
 __all__ = ["Case", "Finding", "support_for"]
 

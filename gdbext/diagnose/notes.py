@@ -8,7 +8,7 @@ from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Origin
 from gdbext.isa.instruction import Kind
-from gdbext.scan.spread import Built
+from gdbext.usage.spread import Built
 from gdbext.words import listed
 
 __all__ = ["ABOUT_EXTENSIONS", "HANDLER_WAITING", "details", "warnings"]

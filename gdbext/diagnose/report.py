@@ -10,7 +10,7 @@ from gdbext.evidence.code.build import Build
 from gdbext.evidence.crash import Location
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
-from gdbext.scan.usage import VectorUsage
+from gdbext.usage.function import VectorUsage
 
 __all__ = ["Decoded", "NeededFile", "Report", "Verdict"]
 

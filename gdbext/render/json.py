@@ -9,10 +9,10 @@ from gdbext.evidence.crash import Location
 from gdbext.isa.instruction import Instruction
 from gdbext.render.cuda import cuda_object
 from gdbext.render.schema import SCHEMA, Object, cpu_object
-from gdbext.scan.usage import VectorUsage
+from gdbext.usage.function import VectorUsage
 
 if TYPE_CHECKING:  # explaining a crash in gdb does not wait for it
-    from gdbext.diagnose.scanning.results import Scan
+    from gdbext.scan.verdict.results import Scan
 
 __all__ = ["Result", "as_json", "to_dict"]
 

@@ -1,11 +1,11 @@
 """The document for a result of any kind."""
 
 from gdbext.diagnose.report import Decoded, Report
-from gdbext.diagnose.scanning.results import Scan
 from gdbext.render.document import Document
 from gdbext.render.json import Result
 from gdbext.render.report import decoded_document, report_document
 from gdbext.render.usage import usage_document
+from gdbext.scan.verdict.results import Scan
 
 __all__ = ["document_of"]
 

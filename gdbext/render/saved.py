@@ -17,7 +17,7 @@ from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.json import Result
 from gdbext.render.scan_json import scan_from
 from gdbext.render.schema import SCHEMA, Object
-from gdbext.scan.usage import Access, Place, VectorUsage
+from gdbext.usage.function import Access, Place, VectorUsage
 
 __all__ = ["from_dict", "saved_objects"]
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from gdbext.cpu.features import levels
 from gdbext.cpu.model import Support
-from gdbext.diagnose.scanning.results import Extension, FileScan, Outcome, Place, Reason, Scan
 from gdbext.evidence.code.demangle import readable_names
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Span, Steps, Table
 from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
+from gdbext.scan.verdict.results import Extension, FileScan, Outcome, Place, Reason, Scan
 from gdbext.words import counted
 
 __all__ = ["scan_document"]

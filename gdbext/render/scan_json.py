@@ -3,8 +3,8 @@
 from dataclasses import asdict, fields
 
 from gdbext.cpu.model import Cpu
-from gdbext.diagnose.scanning.results import Extension, FileScan, GpuScan, Outcome, Place, Reason, Scan
 from gdbext.render.schema import SCHEMA, Object, cpu_object
+from gdbext.scan.verdict.results import Extension, FileScan, GpuScan, Outcome, Place, Reason, Scan
 
 __all__ = ["scan_from", "scan_object"]
 

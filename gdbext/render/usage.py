@@ -6,7 +6,7 @@ from itertools import groupby
 
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Span, Steps, Table
 from gdbext.render.phrases import joined, marked, short_name
-from gdbext.scan.usage import Access, VectorUsage
+from gdbext.usage.function import Access, VectorUsage
 from gdbext.words import counted
 
 __all__ = ["usage_document", "usage_in_brief"]

@@ -1,1 +1,1 @@
-"""What a function or a whole file uses."""
+"""Will it run there? Imports go from `verdict/` to `analysis/`, `program/` and `files/`."""

@@ -17,7 +17,7 @@ from gdbext.evidence.crash import Crash, Location
 from gdbext.evidence.packages import Package
 from gdbext.evidence.targets.target import Origin
 from gdbext.isa import architecture
-from gdbext.scan.spread import Built, Spread
+from gdbext.usage.spread import Built, Spread
 from tests.support import crash, process, snippet
 
 AVX512 = "62f17c4858c0"  # vaddps %zmm0,%zmm0,%zmm0

@@ -9,7 +9,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import Family, family_of
 from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
 from gdbext.diagnose.case import Case
-from gdbext.scan.spread import Built
+from gdbext.usage.spread import Built
 from gdbext.words import listed
 
 __all__ = ["baseline_package", "guard_the_call", "rebuild"]

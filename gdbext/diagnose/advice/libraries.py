@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from gdbext.cpu.features import feature, levels
 from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
 from gdbext.diagnose.case import Case
-from gdbext.scan.spread import Built
+from gdbext.usage.spread import Built
 from gdbext.words import listed
 
 __all__ = ["override", "switches"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from gdbext.cpu.features import Feature, feature, levels
 from gdbext.diagnose.advice.data import builds_on, expanded, rows
 from gdbext.diagnose.case import Case
-from gdbext.scan.spread import Built
+from gdbext.usage.spread import Built
 from gdbext.words import listed
 
 __all__ = ["HOST_TYPE", "other_cpus", "under_qemu", "virtual_cpu"]

@@ -1,1 +1,0 @@
-"""Will it run there? The verdicts of `gdbext scan`."""

@@ -1,0 +1,1 @@
+"""Whether a test of the CPU guards each instruction that would fault."""

@@ -1,0 +1,1 @@
+"""The binaries that a path or a process stands for."""

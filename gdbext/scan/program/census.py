@@ -1,0 +1,236 @@
+"""One pass over all of a file's code, on every core: what each function needs, and which addresses it mentions."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from gdbext.errors import InputError
+from gdbext.isa import tracer
+from gdbext.isa.instruction import Demand
+from gdbext.isa.tracing import Step, Survey, Tracer, Wanted
+from gdbext.scan.program.code_or_data import functions_among, separate
+from gdbext.scan.program.layout import Layout
+from gdbext.scan.program.mentions import Mentions
+from gdbext.usage.spread import sampled
+from gdbext.workers import in_parallel
+
+__all__ = ["LARGE_CODE", "Census", "Progress", "take_census", "worth_indexing"]
+
+Progress = Callable[[int], None]
+"""Is told how many more bytes are done."""
+
+LARGE_CODE = 64 << 20
+_MOST_TO_FOLLOW = 3000
+_CONFIRMED_BYTES = 1 << 15
+"""So many bytes of the functions that need something are followed jump by jump, the rarest needs first."""
+_MOST_CANDIDATES = 2000
+_LONGEST_PADDING = 4096
+
+
+@dataclass
+class Census:
+    mentions: Mentions
+    indexed: bool = True
+    """Else `mentions` is empty, and the census took half the time."""
+    starts: "array[int]" = field(default_factory=lambda: array("Q"))
+    ends: "array[int]" = field(default_factory=lambda: array("Q"))
+    uses: dict[int, frozenset[Demand]] = field(default_factory=dict)
+    """By the start of each function that goes beyond the baseline."""
+    instructions: Counter[Demand] = field(default_factory=Counter)
+    askers: list[int] = field(default_factory=list)
+    """The functions that ask the CPU what it is."""
+    followed: set[int] = field(default_factory=set)
+    """Those whose code has been told from their data."""
+    thumb: dict[int, bool] = field(default_factory=dict)
+    """How the functions that no symbol marks were read."""
+    code_bytes: int = 0
+    undecoded_bytes: int = 0
+
+    def function_at(self, address: int) -> int | None:
+        index = bisect_right(self.starts, address) - 1
+        return self.starts[index] if index >= 0 and address < self.ends[index] else None
+
+    def end_of(self, start: int) -> int:
+        return self.ends[bisect_left(self.starts, start)]
+
+    def users(self) -> dict[str, list[int]]:
+        """The functions that use each extension."""
+        kinds: dict[frozenset[Demand], list[int]] = {}
+        for start, kind in self.uses.items():
+            kinds.setdefault(kind, []).append(start)
+        found: dict[str, list[int]] = {}
+        for kind, starts in kinds.items():
+            for name in {name for demand in kind for name in demand.needs}:
+                found.setdefault(name, []).extend(starts)
+        return found
+
+    def blocked_by(self, demands: frozenset[Demand]) -> set[int]:
+        kinds = {kind for kind in set(self.uses.values()) if kind & demands}
+        return {start for start, kind in self.uses.items() if kind in kinds}
+
+    def demands_of(self, functions: Iterable[int]) -> frozenset[Demand]:
+        return frozenset().union(*{self.uses[start] for start in functions})
+
+    def steps_of(self, layout: Layout, start: int) -> Iterable[Step]:
+        data = layout.read(start, self.end_of(start) - start)
+        reader = layout.tracer_for(start, data)
+        return separate(reader, data, start, True).steps if start in self.followed else reader.steps(data, start)
+
+    def extend(self, part: "Census", kinds: dict[frozenset[Demand], frozenset[Demand]]) -> None:
+        self.mentions.extend(part.mentions)
+        self.starts += part.starts
+        self.ends += part.ends
+        self.uses.update((start, kinds.setdefault(kind, kind)) for start, kind in part.uses.items())
+        self.instructions.update(part.instructions)
+        self.askers += part.askers
+        self.thumb |= part.thumb
+        self.followed |= part.followed
+        self.code_bytes += part.code_bytes
+        self.undecoded_bytes += part.undecoded_bytes
+
+
+def take_census(layout: Layout, jobs: int = 1, progress: Progress | None = None, indexed: bool = True) -> Census:
+    wanted = Wanted.NONE if not indexed else Wanted.ALL if layout.absolute else Wanted.RELATIVE
+    task = tracer(layout.arch).bytes_per_task
+    size = layout.code_bytes
+    chunks = list(_chunks(layout.stretches(task // 2), task))
+    whole = Census(Mentions(layout.extent), indexed)
+    kinds: dict[frozenset[Demand], frozenset[Demand]] = {}
+    jobs = min(jobs, size // task)
+    for part in in_parallel(partial(_count, layout, wanted), chunks, jobs, _killed, batch=1):
+        whole.extend(part, kinds)
+        if progress:
+            progress(part.code_bytes)
+    whole.undecoded_bytes += sum(min(high - low, size) for low, high in set(layout.not_code))
+    layout.thumb |= whole.thumb
+    _confirm(layout, whole)
+    return whole
+
+
+def worth_indexing(layout: Layout, is_blocked: Callable[[Demand], bool]) -> bool:
+    """Not if a sample shows a large file with more functions that would fault than could ever be followed."""
+    if layout.code_bytes < LARGE_CODE:
+        return True
+    table = list(layout.functions.items())
+    sample = [(start, layout.read(start, size)) for start, size in sampled(table)]
+    surveys = (layout.tracer_for(start, data).survey(data, start, Wanted.NONE) for start, data in sample)
+    blocked = sum(any(map(is_blocked, survey.demands)) for survey in surveys)
+    return blocked * len(table) <= _MOST_TO_FOLLOW * len(sample)
+
+
+def _killed(chunk: list[range]) -> Census:
+    raise InputError("a process that was reading the file was killed", "Was the file changing, or memory short?")
+
+
+def _chunks(stretches: Iterable[range], least: int) -> Iterator[list[range]]:
+    chunk, size = [], 0
+    for stretch in stretches:
+        chunk.append(stretch)
+        size += len(stretch)
+        if size >= least:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _count(layout: Layout, wanted: Wanted, chunk: list[range]) -> Census:
+    part = _Part(layout, wanted)
+    reader, two_states = tracer(layout.arch), layout.arch == "arm"
+    for stretch in chunk:
+        code, base = layout.read(stretch.start, len(stretch)), stretch.start
+        part.census.code_bytes += len(code)
+        for start, end, function in layout.units(stretch):
+            data = code[start - base : end - base]
+            reader = layout.tracer_for(start, data) if two_states else reader
+            if function:
+                survey = reader.survey(data, start, wanted)
+                part.add(start, end, part.followed(reader, data, start, survey) if survey.doubtful else survey)
+            elif len(data) > _LONGEST_PADDING or data.strip(reader.padding):
+                part.add_unbounded(reader, data, start)
+    part.census.mentions.pack()
+    return part.census
+
+
+def _confirm(layout: Layout, census: Census) -> None:
+    """Data may decode cleanly from end to end. An extension counts only once some function is seen to reach it."""
+    budget = _CONFIRMED_BYTES
+    for name, starts in sorted(census.users().items(), key=lambda item: (len(item[1]), item[0])):
+        confirmed = False
+        for start in sorted(starts[:_MOST_CANDIDATES], key=lambda start: census.end_of(start) - start):
+            if confirmed and budget < census.end_of(start) - start:
+                break
+            if start not in census.followed:
+                census.followed.add(start)
+                budget -= _recount(layout, census, start)
+            confirmed = confirmed or any(name in demand.needs for demand in census.uses.get(start, ()))
+    census.instructions = +census.instructions
+
+
+def _recount(layout: Layout, census: Census, start: int) -> int:
+    data = layout.read(start, census.end_of(start) - start)
+    reader = layout.tracer_for(start, data)
+    steps, undecoded = separate(reader, data, start, True)
+    census.undecoded_bytes += undecoded
+    census.instructions.subtract(reader.survey(data, start, Wanted.NONE).demands)
+    census.instructions.update(demands := _demands(steps))
+    census.uses[start] = frozenset(demands)
+    if not demands:
+        del census.uses[start]
+    return len(data)
+
+
+def _demands(steps: Iterable[Step]) -> Counter[Demand]:
+    return Counter(step.demand for step in steps if step.demand)
+
+
+class _Part:
+    def __init__(self, layout: Layout, wanted: Wanted) -> None:
+        self._layout, self._wanted = layout, wanted
+        self._kinds: dict[frozenset[Demand], frozenset[Demand]] = {}
+        self.census = Census(Mentions(layout.extent))
+
+    def followed(self, reader: Tracer, data: bytes, start: int, survey: Survey) -> Survey:
+        steps, undecoded = separate(reader, data, start, True)
+        self.census.undecoded_bytes += undecoded
+        self.census.followed.add(start)
+        addresses = {*survey.addresses, *(step.target for step in steps if step.target)}
+        return Survey(_demands(steps), addresses, survey.asks_cpu and any(reader.effect(s).asks_cpu for s in steps))
+
+    def add_unbounded(self, reader: Tracer, data: bytes, start: int) -> None:
+        skipped = -start % reader.alignment
+        steps, undecoded = separate(reader, data[skipped:], start + skipped, start in self._layout.functions)
+        self.census.undecoded_bytes += undecoded
+        functions = list(functions_among(steps))
+        for found, following in zip(
+            functions, [*(f[0].address for f in functions[1:]), start + len(data)], strict=False
+        ):
+            low, high = found[0].address, found[-1].end
+            pool = following if self._layout.arch == "arm" else high  # its constants come after it
+            survey = reader.survey(data[low - start : pool - start], low, self._wanted)
+            self.census.followed.add(low)
+            if self._layout.arch == "arm":
+                self.census.thumb[low] = reader.isa.name == "thumb"
+            self.add(low, high, survey._replace(demands=_demands(found)))
+
+    def add(self, start: int, end: int, survey: Survey) -> None:
+        census, layout = self.census, self._layout
+        demands, addresses, asks_cpu, _ = survey
+        census.starts.append(start)
+        census.ends.append(end)
+        if layout.fixups:
+            addresses = {*addresses, *layout.fixups_in(start, end).values()}
+        elif layout.anchor is not None:
+            addresses = {*addresses, *(layout.anchor + a & 0xFFFFFFFF for a in addresses if not start <= a < end)}
+        if addresses and self._wanted is not Wanted.NONE:
+            census.mentions.add(start, end, addresses)
+        if asks_cpu:
+            census.askers.append(start)
+        if demands:
+            kind = frozenset(demands)
+            census.uses[start] = self._kinds.setdefault(kind, kind)
+            for demand, count in demands.items():
+                census.instructions[demand] += count

@@ -1,0 +1,212 @@
+"""The layout of a program or a shared library."""
+
+import re
+from array import array
+from collections.abc import Iterator
+from itertools import compress, pairwise
+
+from gdbext.elf.arm_attributes import may_use_thumb_2
+from gdbext.elf.dynamic import DF_1_PIE, Dynamic, Tag
+from gdbext.elf.file import ElfFile
+from gdbext.elf.gopclntab import go_function_at, go_function_starts
+from gdbext.elf.headers import ET_EXEC, PT_INTERP, SHT_NOBITS, Section
+from gdbext.elf.relocations import IRELATIVE, RELATIVE, STUB_SECTIONS, relocations
+from gdbext.elf.symbols import (
+    STT_FUNC,
+    STT_GNU_IFUNC,
+    STT_TLS,
+    SymbolTable,
+    dynamic_symbols,
+    function_at,
+    symbol_tables,
+)
+from gdbext.elf.unwind import all_bounds
+from gdbext.errors import InputError
+from gdbext.scan.program.layout import Layout, Name, Piece, Root
+from gdbext.scan.program.symbols import MODULE_INIT, is_standard, note_symbols
+
+__all__ = ["linked_layout"]
+
+_SHT_PROGBITS, _SHT_INIT_ARRAY, _SHT_FINI_ARRAY, _SHT_PREINIT_ARRAY = 1, 14, 15, 16
+_INIT_TAGS = ((Tag.INIT_ARRAY, Tag.INIT_ARRAYSZ), (Tag.PREINIT_ARRAY, Tag.PREINIT_ARRAYSZ))
+_ARRAYS = (
+    (Root.CONSTRUCTOR, (_SHT_INIT_ARRAY, _SHT_PREINIT_ARRAY), ".ctors", _INIT_TAGS, Tag.INIT),
+    (Root.DESTRUCTOR, (_SHT_FINI_ARRAY,), ".dtors", ((Tag.FINI_ARRAY, Tag.FINI_ARRAYSZ),), Tag.FINI),
+)
+_STANDARD_VERSION = re.compile(r"GLIBC|CXXABI|GCC_|GOMP_|OMP_|GFORTRAN")
+_LARGEST_SPAN = 1 << 40
+# PyModuleDef has nine words before m_slots, and Py_mod_create and Py_mod_exec are slots 1 and 2.
+_MODULE_SLOTS_WORD, _RUN_AT_IMPORT, _MOST_MODULE_SLOTS = 9, (1, 2), 16
+
+
+def linked_layout(elf: ElfFile) -> Layout:
+    _check_whole(elf)
+    header, dynamic = elf.header, Dynamic(elf)
+    has_sections = any(section.executable for section in elf.sections)
+    if not has_sections:
+        elf.sections = dynamic.as_sections()
+
+    def name_at(address: int, start: int) -> Name:
+        found = function_at(elf, address, start) or go_function_at(elf, address)
+        return Name(found[0] if found else None, address)
+
+    layout = Layout(header.machine.name, header.word_size, elf.data, name_at, absolute=header.type == ET_EXEC)
+    layout.pieces = sorted(Piece(s.address, s.file_size, s.offset, not s.writable) for s in elf.loads)
+    layout.extent = range(layout.pieces[0].address, max(s.address + s.memory_size for s in elf.loads))
+    code = [(s.address, s.address + s.file_size) for s in elf.loads if s.executable]
+    if has_sections:
+        sections = [s for s in elf.sections if s.executable and s.allocated and s.type != SHT_NOBITS]
+        code = [(max(s.address, low), min(s.address + s.size, high)) for s in sections for low, high in code]
+    layout.code = [(low, high) for low, high in code if low < high]
+    if header.word_size == 4:
+        table = elf.section(".got.plt") or elf.section(".got")
+        layout.anchor = dynamic.get(Tag.PLTGOT) or (table.address if table else None)
+    tables = filter(None, map(elf.section, (".got", ".got.plt")))
+    layout.offset_tables = [range(table.address, table.address + table.size) for table in tables]
+    layout.unmarked_thumb = layout.arch == "arm" and not elf.section(".symtab") and may_use_thumb_2(elf)
+    _note_functions(layout, elf, has_sections)
+    _note_pointers(layout, elf, dynamic)
+    _note_roots(layout, elf, dynamic)
+    return layout
+
+
+def _check_whole(elf: ElfFile) -> None:
+    problem = None
+    if not elf.loads:
+        problem = "its program headers are missing"
+    elif (end := max(s.offset + s.file_size for s in elf.loads if s.file_size or s is elf.loads[0])) > len(elf.data):
+        problem = f"it is cut short at {len(elf.data):,} of at least {end:,} bytes"
+    elif any(s.file_size > s.memory_size for s in elf.loads) or _span(elf) > _LARGEST_SPAN:
+        problem = "its segments make no sense"
+    if problem:
+        raise InputError(f"{elf.path} is damaged: {problem}", "Get a fresh copy.")
+
+
+def _span(elf: ElfFile) -> int:
+    end = max(s.address + s.memory_size for s in elf.loads)
+    return end if end >= 1 << 8 * elf.header.word_size else end - min(s.address for s in elf.loads)
+
+
+def _note_functions(layout: Layout, elf: ElfFile, has_sections: bool) -> None:
+    stubs = [section for section in map(elf.section, STUB_SECTIONS) if section]
+    layout.stubs = [range(section.address, section.address + section.size) for section in stubs]
+    layout.functions = dict(all_bounds(elf))
+    layout.functions.update(pairwise(go_function_starts(elf)))
+    # One entry of the unwind table covers a whole linkage table, whose stubs are better told apart.
+    for section in stubs:
+        for start in range(section.address, section.address + min(section.size, 64), 8):
+            layout.functions.pop(start, None)
+        if layout.arch in ("x86_64", "i386") and section.entry_size in (8, 16) and section.size < len(elf.data):
+            starts = range(section.address, section.address + section.size + 1, section.entry_size)
+            layout.functions.update(pairwise(starts))
+    holds_code = {index for index, section in enumerate(elf.sections) if section.executable}
+    bases = dict.fromkeys(holds_code if has_sections else range(1, 0xFF00), 0)
+    for table in symbol_tables(elf):
+        note_symbols(layout, elf, table, bases.get)
+
+
+def _note_pointers(layout: Layout, elf: ElfFile, dynamic: Dynamic) -> None:
+    pointers = layout.pointers
+    if layout.absolute or dynamic.get(Tag.RELR):
+        pointers.update(_words_that_point(layout, elf))
+    table = dynamic_symbols(elf)
+    symbols = list(table.rows()) if table else []
+    relative, irelative = RELATIVE[layout.arch], IRELATIVE[layout.arch]
+    names: dict[int, str] = {}
+    for slot, kind, number, addend in relocations(elf):
+        if kind in (relative, irelative):
+            pointers[slot] = layout.word(slot) if addend is None else addend
+            if kind == irelative:
+                layout.roots[layout.add_function(pointers[slot])] = Root.RESOLVER
+        elif 0 < number < len(symbols):
+            name, value, _, symbol_kind, section = symbols[number]
+            pointers.pop(slot, None)
+            if section and symbol_kind != STT_TLS and value != slot:
+                pointers[slot] = value + (addend or 0)
+            else:  # in the second case a program has a copy of a library's variable
+                layout.imports[slot] = names.get(number) or names.setdefault(number, elf.string_at(name))
+    if layout.arch == "arm":
+        pointers.update([(slot, to & ~1) for slot, to in pointers.items() if to & 1 and _is_code(layout, to)])
+    versions = {n for n, version in dynamic.versions_needed().items() if _STANDARD_VERSION.match(version)}
+    numbers = _words(layout.read(dynamic.get(Tag.VERSYM, -1), 2 * len(symbols)), "H")
+    for number, name_text in names.items():
+        if (number < len(numbers) and numbers[number] in versions) or is_standard(name_text):
+            layout.standard.add(name_text)
+    if table:
+        _note_exports(layout, elf, table)
+
+
+def _is_code(layout: Layout, address: int) -> bool:
+    return any(low <= address < high for low, high in layout.code)
+
+
+def _words_that_point(layout: Layout, elf: ElfFile) -> Iterator[tuple[int, int]]:
+    """Where no relocation names each pointer, any word of data that has the value of an address may be one."""
+    size = layout.word_size
+    inside = range(max(layout.extent.start, min((low for low, _ in layout.code), default=0)), layout.extent.stop)
+    data = [s for s in elf.sections if s.allocated and not s.executable and _may_hold_pointers(elf, s, layout.absolute)]
+    areas = [(s.address, s.size) for s in data] or [(s.address, s.file_size) for s in elf.loads if not s.executable]
+    for address, length in areas:
+        first = address + -address % size
+        words = _words(layout.read(first, address + length - first), "Q" if size == 8 else "I")
+        slots = range(first, first + size * len(words), size)
+        yield from compress(zip(slots, words, strict=True), map(inside.__contains__, words))
+
+
+def _may_hold_pointers(elf: ElfFile, section: Section, absolute: bool) -> bool:
+    if section.type not in (_SHT_PROGBITS, _SHT_INIT_ARRAY, _SHT_FINI_ARRAY, _SHT_PREINIT_ARRAY):
+        return False
+    return section.writable or (absolute and not elf.section_name(section).startswith((".eh_", ".gopcln", ".nv")))
+
+
+def _words(data: bytes, code: str) -> "array[int]":
+    return array(code, data[: len(data) - len(data) % array(code).itemsize])
+
+
+def _note_exports(layout: Layout, elf: ElfFile, table: SymbolTable) -> None:
+    marks_thumb = layout.arch == "arm"
+    for name, value, size, kind, section in table.rows():
+        if not section or kind == STT_TLS or not (size or kind in (STT_FUNC, STT_GNU_IFUNC)):
+            continue
+        layout.exports.add(value & ~1 if marks_thumb and kind == STT_FUNC else value)
+        if kind == STT_FUNC and elf.data[name : name + 12].startswith(MODULE_INIT):
+            layout.roots[layout.add_function(value)] = Root.MODULE
+    if Root.MODULE in layout.roots.values():
+        layout.roots.update(dict.fromkeys(_module_slots(layout), Root.MODULE))
+
+
+def _module_slots(layout: Layout) -> Iterator[int]:
+    """A module that is initialised in phases only returns its PyModuleDef, and Python then calls what that lists."""
+    size, pointers = layout.word_size, layout.pointers
+    for slot, table in pointers.items():
+        definition = slot - _MODULE_SLOTS_WORD * size
+        # Its m_name is set, and the head before that is not.
+        if table + size not in pointers or definition + 5 * size not in pointers or definition + 4 * size in pointers:
+            continue
+        rows = range(table, table + 2 * size * _MOST_MODULE_SLOTS, 2 * size)
+        if layout.word(table) in _RUN_AT_IMPORT and not any(layout.read(definition + size, 4 * size)):
+            for row in rows:
+                if not layout.word(row):
+                    break
+                if layout.word(row) in _RUN_AT_IMPORT and pointers.get(row + size) in layout.functions:
+                    yield pointers[row + size]
+
+
+def _note_roots(layout: Layout, elf: ElfFile, dynamic: Dynamic) -> None:
+    for root, types, old_name, tags, single in _ARRAYS:
+        arrays = [(s.address, s.size) for s in elf.sections if s.type in types or s is elf.section(old_name)]
+        arrays += [(dynamic.get(start, 0), dynamic.get(size, 0)) for start, size in tags]
+        layout.array_starts.update((at + size, at) for at, size in arrays if size)
+        slots = {slot for at, size in arrays for slot in range(at, at + min(size, len(elf.data)), layout.word_size)}
+        for slot in sorted(slots):
+            if (address := layout.pointers.pop(slot, None)) is not None and _is_code(layout, address):
+                marked = address | (layout.word(slot) & 1 if layout.arch == "arm" else 0)
+                layout.roots.setdefault(layout.add_function(marked), root)
+        if _is_code(layout, first := dynamic.get(single, -1)):
+            layout.roots.setdefault(layout.add_function(first), root)
+    # A library's entry point is often just the start of its code.
+    interpreted = any(segment.type == PT_INTERP for segment in elf.segments)
+    if (layout.absolute or interpreted or dynamic.get(Tag.FLAGS_1, 0) & DF_1_PIE) and _is_code(
+        layout, elf.header.entry
+    ):
+        layout.roots[layout.add_function(elf.header.entry)] = Root.ENTRY

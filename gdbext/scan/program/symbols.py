@@ -1,0 +1,47 @@
+"""What a symbol table says about a file's code."""
+
+import re
+from collections.abc import Callable
+from itertools import pairwise
+
+from gdbext.elf.file import ElfFile
+from gdbext.elf.symbols import STT_FUNC, STT_GNU_IFUNC, STT_NOTYPE, STT_OBJECT, SymbolTable
+from gdbext.scan.program.layout import Layout, Root
+
+__all__ = ["MODULE_INIT", "is_standard", "note_symbols"]
+
+MODULE_INIT = (b"PyInit_", b"PyInitU_", b"PyModExport_")
+# Where symbols have no versions to tell by: Python's interface, what start files refer to, and the commonest of C's.
+_STANDARD = re.compile(
+    r"_?Py|_ITM_|_Jv_|__(?:gmon_start|cxa_|libc_start|stack_chk|(?:de)?register_frame|gxx_|errno_|dso_handle)"
+    r"|_Unwind_|_GLOBAL_OFFSET|_Z(?:n[wa]|d[la]|N?K?St)"
+    r"|(?:__)?(?:mem|str)[a-z]{3,4}(?:_chk)?$|(?:__)?v?[fs]?n?printf|f?puts$|(?:[mc]|re)alloc$|free$|exit$|abort$|ato[if]$"
+)
+
+
+def is_standard(name: str) -> bool:
+    return bool(_STANDARD.match(name))
+
+
+def note_symbols(layout: Layout, elf: ElfFile, table: SymbolTable, base_of: Callable[[int], int | None]) -> None:
+    """`base_of` gives what to add to a value in that section, or None if the section is not code."""
+    marks = []
+    has_marks = layout.arch in ("arm", "aarch64", "riscv64")
+    for name, value, size, kind, section in table.rows():
+        if (base := base_of(section)) is None:
+            continue
+        if kind == STT_FUNC:
+            layout.add_function(base + value, size)
+        elif kind == STT_GNU_IFUNC:
+            layout.roots[layout.add_function(base + value, size)] = Root.RESOLVER
+        elif kind == STT_OBJECT and size:
+            layout.not_code.append((base + value, base + value + size))
+        elif kind == STT_NOTYPE and has_marks and (mark := elf.read_at(name, 2))[:1] == b"$":
+            marks.append((base + value, section, mark))
+    # Arm's and RISC-V's mapping symbols. Constants inside a function are left to be found by following its code.
+    marks.sort()
+    for (start, section, mark), (end, following, _) in pairwise(marks):
+        if mark in (b"$a", b"$t"):
+            layout.thumb[start] = mark == b"$t"
+        elif mark == b"$d" and section == following and end in layout.functions:
+            layout.not_code.append((start, end))

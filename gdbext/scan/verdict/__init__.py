@@ -1,0 +1,1 @@
+"""The verdict on each file and on all of them, in words and with advice."""

@@ -1,0 +1,108 @@
+"""The verdict on one file."""
+
+from functools import cached_property
+
+from gdbext.cpu.lookup import as_architecture
+from gdbext.cpu.model import Cpu
+from gdbext.elf.properties import x86_level_needed
+from gdbext.scan.analysis.guards import Finding, Guards, State
+from gdbext.scan.analysis.reach import Way
+from gdbext.scan.files.needed import is_for_glibcs_loader
+from gdbext.scan.program.census import Progress, take_census, worth_indexing
+from gdbext.scan.program.layout import Layout
+from gdbext.scan.program.opening import Opened
+from gdbext.scan.verdict.levels import levels_needed, rank
+from gdbext.scan.verdict.needs import Needs
+from gdbext.scan.verdict.places import Places
+from gdbext.scan.verdict.question import Question
+from gdbext.scan.verdict.results import FileScan, Outcome, Place, Reason
+from gdbext.scan.verdict.wording import Wording
+
+__all__ = ["Judge", "without_layout"]
+
+_NOT_YET_COMPILED = "holds code that is only compiled when it is linked (LTO), so scan what it is linked into"
+_SMALLEST_PACKED = 1 << 14
+
+
+def without_layout(name: str, opened: Opened) -> FileScan:
+    if opened.arch:
+        summary = f"is {opened.arch} code, which gdbext cannot decode"
+        return FileScan(name, Outcome.UNSURE, summary, Reason.ARCHITECTURE, opened.arch)
+    if opened.intermediate:
+        return FileScan(name, Outcome.UNSURE, _NOT_YET_COMPILED, Reason.UNREAD)
+    return FileScan(name, Outcome.RUNS, "holds no code for a CPU", Reason.NOTHING_MISSING)
+
+
+class Judge:
+    def __init__(
+        self, opened: Opened, layout: Layout, question: Question, jobs: int, progress: Progress | None
+    ) -> None:
+        self.layout, self.elf = layout, opened.elf
+        self._intermediate, self._question = opened.intermediate, question
+        self._cpu = question.cpu and as_architecture(question.cpu, layout.arch)
+        self._marked = x86_level_needed(self.elf) if self.elf and is_for_glibcs_loader(self.elf) else None
+        cpu = self._cpu or Cpu(layout.arch, "option")
+        indexed = worth_indexing(layout, lambda demand: bool(Needs([demand], cpu).blocked))
+        self.census = take_census(layout, jobs, progress, indexed)
+        self.needs = Needs(self.census.instructions, cpu)
+        self.guards = Guards(layout, self.census, question.probes)
+        self._places = Places(layout, self.census, question.syntax)
+
+    @cached_property
+    def finding(self) -> Finding:
+        return self.guards.finding(self.needs.cpu, self.needs.lacking, self.needs.doubtful)
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.guards, self.finding, self.needs, self._places)
+
+    def scan(self, name: str) -> FileScan:
+        finding, census, needs = self.finding, self.census, self.needs
+        wording, way = self.wording, finding.way
+        reason, summary = self._other_reason() or (Reason(finding.state.value), wording.summary())
+        level, sure_level = levels_needed(self.guards, finding, needs.lacking, self._marked)
+        start, path = self.described(way) if way else (None, ())
+        start = "a test that passes" if finding.state is State.WRONG_TEST else start
+        judged = reason is not Reason.ARCHITECTURE
+        return FileScan(
+            name,
+            reason.outcome,
+            summary,
+            reason,
+            self.layout.arch,
+            self._places.extensions({way.functions[-1]} if way else finding.untested, self._question.listed),
+            missing=needs.missing(needs.lacking),
+            unknown=needs.unknown(needs.blocked),
+            unguarded=needs.missing(census.demands_of(finding.untested)),
+            level=level,
+            sure_level=sure_level,
+            start=start,
+            way=path,
+            figures=wording.figures() if judged else None,
+            functions=len(census.starts),
+            code_bytes=census.code_bytes,
+            undecoded_bytes=census.undecoded_bytes,
+            warnings=tuple(filter(None, [wording.lone_exports(), wording.lzcnt()])) if judged else (),
+        )
+
+    def described(self, way: Way) -> tuple[str, tuple[Place, ...]]:
+        root = self.layout.roots.get(way.functions[0])
+        calls = map(self._places.function, way.functions)
+        return root.value if root else "an export", (*calls, self._places.instruction(way.functions[-1], way.step))
+
+    def _other_reason(self) -> tuple[Reason, str] | None:
+        """Where something other than its instructions decides."""
+        asked, arch, census = self._question.cpu, self.layout.arch, self.census
+        if asked and not self._cpu:
+            return Reason.ARCHITECTURE, f"is {arch} code, and the CPU to judge it for is {asked.arch}"
+        reached = self._cpu.level if self._cpu else None
+        if reached and rank(arch, reached) < rank(arch, self._marked):
+            return Reason.MARKED, f"is marked as needing {self._marked}, so glibc's loader refuses it"
+        if Reason(self.finding.state.value).outcome is not Outcome.RUNS:
+            return None
+        if self._intermediate:
+            return Reason.UNREAD, _NOT_YET_COMPILED
+        bounded = any(end > start for start, end in self.layout.functions.items())
+        if not bounded and 2 * census.undecoded_bytes > census.code_bytes > _SMALLEST_PACKED:
+            return Reason.UNREAD, "is mostly bytes that do not decode, so it may be packed or damaged"
+        return None

@@ -1,0 +1,171 @@
+"""Scans all the files of one input, on every core."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from gdbext.cpu.features import levels
+from gdbext.cpu.model import Cpu
+from gdbext.errors import InputError
+from gdbext.scan.files.binaries import Binaries, Source
+from gdbext.scan.files.folders import binaries_at
+from gdbext.scan.files.needed import find_library
+from gdbext.scan.verdict.one import Scanned, failed, scan_source
+from gdbext.scan.verdict.question import Question
+from gdbext.scan.verdict.results import FileScan, Outcome, Reason, Scan
+from gdbext.scan.verdict.summary import summed_up
+from gdbext.scan.verdict.together import judged_together, library_name
+from gdbext.words import first_of
+from gdbext.workers import in_parallel
+
+__all__ = ["Progress", "scan_binaries", "scan_path"]
+
+Progress = Callable[[int, int], None]
+"""Is told how many bytes are done, and of how many."""
+
+_RUN_TIME = re.compile(r"(?:^|/)(?:ld-|lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.)")
+_SHARED_FROM = 16 << 20
+"""All workers share a file of this size. A smaller one goes to one worker."""
+
+
+def scan_path(
+    path: str, question: Question, deps: bool = False, jobs: int = 1, progress: Progress | None = None
+) -> Scan:
+    binaries = binaries_at(path)
+    if binaries.foreign and not binaries.sources:
+        raise InputError(f"{path} holds code for another operating system", "gdbext judges Linux programs.")
+    return scan_binaries(path, binaries, question, deps, jobs, progress)
+
+
+def scan_binaries(
+    name: str,
+    binaries: Binaries,
+    question: Question,
+    deps: bool = False,
+    jobs: int = 1,
+    progress: Progress | None = None,
+) -> Scan:
+    run = _Run(question, jobs, progress)
+    alone = [source.name for source in binaries.sources] == [name]
+    found = run.scan(binaries.sources, raises=alone, links=deps or not alone)
+    if deps:
+        is_image = os.path.isdir(os.path.join(name, "etc")) and os.path.isdir(os.path.join(name, "usr", "lib"))
+        found += _needed(found, run, name.rstrip("/") if is_image else "", question.cpu)
+    found = run.with_others_probes(found)
+    found += [failed(path, error) for path, error in binaries.failed]
+    together = judged_together(found, binaries.scripts, question, jobs)
+    files = tuple(_as_crashed(file) if file.path == question.crashed_in else file for file in together)
+    notes = list(binaries.notes)
+    others = [n for n in found[0].needs.libraries if not _RUN_TIME.search(n)] if alone and found[0].needs else []
+    if others and not deps and files[0].verdict is Outcome.RUNS:
+        notes.append(f"It needs {first_of(others)}, which `gdbext scan --deps` would scan too.")
+    return summed_up(name, files, question, notes)
+
+
+def _as_crashed(file: FileScan) -> FileScan:
+    """What happened outweighs what the analysis expects. A setting may have forced a kernel, for one."""
+    if file.counts_as is Outcome.FAULTS or file.error:
+        return file
+    summary = "has faulted on an instruction that the CPU lacks"
+    return replace(
+        file, verdict=Outcome.FAULTS, reason=Reason.CRASHED, summary=summary, level=None, sure_level=None, stand_in=None
+    )
+
+
+class _Run:
+    def __init__(self, question: Question, jobs: int, progress: Progress | None) -> None:
+        self._question, self._jobs, self._progress = question, jobs, progress
+        self._done = self._total = 0
+
+    def scan(self, sources: list[Source], raises: bool = False, links: bool = True) -> list[Scanned]:
+        self._total += sum(source.size for source in sources)
+        self._advance(0)
+        found = {}
+        small = sorted((s for s in sources if s.size < _SHARED_FROM and len(sources) > 1), key=lambda s: -s.size)
+        for source, scanned in zip(small, in_parallel(self._one, small, self._jobs, _killed, batch=2), strict=True):
+            found[source] = scanned
+            self._advance(source.size)
+        for source in sources:
+            if source not in found:
+                end = self._done + source.size
+                shared = partial(scan_source, source, self._question, self._jobs, self._advance, not links)
+                found[source] = shared() if raises else _or_failed(source, shared)
+                self._advance(end - self._done)
+        return [found[source] for source in sources]
+
+    def with_others_probes(self, found: list[Scanned]) -> list[Scanned]:
+        """A library may leave the test to another. Those that stayed undecided are judged again with that known."""
+        offered = {library_name(scanned): scanned.probes for scanned in found if scanned.probes}
+        again, probes = [], set[str]()
+        for scanned in found:
+            if scanned.source and scanned.needs and scanned.file.reason in (Reason.UNCLEAR, Reason.EXPORTED):
+                used = {
+                    name
+                    for library in scanned.needs.libraries
+                    for name in offered.get(library, frozenset()) & scanned.imports
+                }
+                again += [scanned.source] * bool(used)
+                probes |= used
+        self._question = replace(self._question, probes=frozenset(probes))
+        new = dict(zip(again, self.scan(again), strict=True))
+        return [new.get(scanned.source, scanned) if scanned.source else scanned for scanned in found]
+
+    def _one(self, source: Source) -> Scanned:
+        return _or_failed(source, partial(scan_source, source, self._question))
+
+    def _advance(self, size: int) -> None:
+        self._done += size
+        if self._progress:
+            self._progress(self._done, self._total)
+
+
+def _or_failed(source: Source, scan: Callable[[], Scanned]) -> Scanned:
+    try:
+        return scan()
+    except InputError as error:
+        return failed(source.name, error)
+    except Exception as error:  # one file does not stop the rest
+        if os.environ.get("GDBEXT_DEBUG"):
+            raise
+        cause = f"a bug in gdbext stopped the scan of {source.name}: {type(error).__name__}: {error}"
+        return failed(source.name, InputError(cause, "Please report it, with what GDBEXT_DEBUG=1 prints."))
+
+
+def _killed(source: Source) -> Scanned:
+    cause = f"the process that read {source.name} was killed"
+    return failed(source.name, InputError(cause, "Was the file changing, or memory short?"))
+
+
+def _needed(found: list[Scanned], run: _Run, root: str, cpu: Cpu | None) -> Iterator[Scanned]:
+    """Breadth first, as the loader goes: a name that is already loaded is not looked for again."""
+    given = {(name, s.file.arch) for s in found for name in (library_name(s), os.path.basename(s.file.path))}
+    names = set[tuple[str, str | None]]()
+    # glibc has folders of hwcaps for x86-64's levels above the first.
+    ladder = levels("x86_64")
+    reached = ladder[ladder.index(cpu.level) : 0 : -1] if cpu and cpu.level in ladder else ()
+    paths = {os.path.realpath(s.source.path) for s in found if s.source}
+    level: list[tuple[Scanned, tuple[str, ...]]] = [(scanned, ()) for scanned in found]
+    while level:
+        wanted: dict[Source, tuple[str, ...]] = {}
+        for scanned, inherited in level:
+            for name in scanned.needs.libraries if scanned.needs else ():
+                if (key := (os.path.basename(name), scanned.file.arch)) in names or not scanned.needs:
+                    continue
+                names.add(key)
+                # One of the given files is taken to be the one, unless the file that needs it says where to look.
+                own = (*scanned.needs.rpath, *scanned.needs.runpath)
+                path = find_library(name, scanned.needs, inherited, root, reached) if own or key not in given else None
+                if key in given and not (path and path.startswith(own)):
+                    continue
+                if path is None:
+                    cause = f"{scanned.file.path} needs {name}, which was not found"
+                    yield failed(name, InputError(cause, "Add its folder to LD_LIBRARY_PATH."))
+                elif os.path.realpath(path) not in paths:
+                    paths.add(os.path.realpath(path))
+                    source = Source(os.path.normpath(path), path, os.path.getsize(path))
+                    wanted[source] = (*scanned.needs.rpath, *inherited)
+        scanned_now = run.scan(list(wanted))
+        yield from scanned_now
+        level = list(zip(scanned_now, wanted.values(), strict=True))

@@ -1,0 +1,1 @@
+"""What a function or a whole file uses."""
