@@ -6,17 +6,8 @@ from dataclasses import replace
 from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose import notes
 from gdbext.diagnose.case import Case, Finding, support_for
-from gdbext.diagnose.causes import (
-    bad_code,
-    control_flow,
-    cuda,
-    extensions,
-    no_code,
-    pasted,
-    signals,
-    surroundings,
-    traps,
-)
+from gdbext.diagnose.causes import bad_code, control_flow, extensions, no_code, pasted, signals, surroundings, traps
+from gdbext.diagnose.cuda import causes as cuda
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.evidence.crash import Crash
 from gdbext.isa import ARCHITECTURES

@@ -6,7 +6,8 @@ from typing import Any, Callable, Dict, Iterator, List, Optional
 
 import gdb
 
-from . import charset, cuda_focus, places, stops
+from . import charset, places, stops
+from .cuda import focus as cuda_focus
 
 __all__ = ["answer", "selection_kept"]
 

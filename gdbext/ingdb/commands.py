@@ -164,10 +164,10 @@ Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
     category = gdb.COMMAND_BREAKPOINTS
 
     def on_result(self, result: "Any") -> None:
-        from . import cuda_catch
+        from .cuda import catch
 
         if result:
-            cuda_catch.configure(**result)
+            catch.configure(**result)
 
 
 def register() -> None:

@@ -29,7 +29,7 @@ Message = Dict[str, Any]
 @answers._question
 def cuda_catch() -> Optional[Message]:
     """Its modules are loaded only by `catch-cuda-error`."""
-    catcher = sys.modules.get(f"{__package__}.cuda_catch")
+    catcher = sys.modules.get(f"{__package__}.cuda.catch")
     return catcher.current() if catcher else None
 
 

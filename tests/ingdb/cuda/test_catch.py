@@ -12,7 +12,7 @@ pytestmark = pytest.mark.wide
 STICKY = ("cuMemFree_v2", "700")
 ASK = "python import json, _gdbext_ingdb.engine as e; print(json.dumps(e.answers.answer('cuda_catch', [])))"
 COUNT_HITS = (
-    "python from _gdbext_ingdb.cuda_watch import _Point as P; hits = []; "
+    "python from _gdbext_ingdb.cuda.watch import _Point as P; hits = []; "
     "P.stop = (lambda stop: lambda self: hits.append(1) or stop(self))(P.stop)"
 )
 RUNTIME_PROGRAM = """

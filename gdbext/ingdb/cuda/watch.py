@@ -12,9 +12,9 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Set, Tuple
 
 import gdb
 
-from . import calls
-from .cuda_launches import Launches, concerns_launches
-from .cuda_symbols import Library, library_in
+from .. import calls
+from .launches import Launches, concerns_launches
+from .symbols import Library, library_in
 
 __all__ = ["Failure", "Options", "Watch"]
 

@@ -28,7 +28,7 @@ def cuda_error(case: Case) -> Finding | None:
     details: dict[str, str] = {}
     steps: list[str] = []
     if failure.error and failure.error.about_the_build:
-        from gdbext.diagnose.cuda_images import image_findings
+        from gdbext.diagnose.cuda.images import image_findings
 
         details, steps = image_findings(case)
     return Finding(Verdict.CUDA_ERROR, _summary(failure), [*steps, *_steps(case, failure)], details)

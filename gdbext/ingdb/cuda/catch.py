@@ -5,7 +5,7 @@ from typing import Any, Dict, Optional
 
 import gdb
 
-from .cuda_watch import Failure, Options, Watch
+from .watch import Failure, Options, Watch
 
 __all__ = ["configure", "current"]
 
@@ -70,7 +70,7 @@ class _Catcher:
         self._forget(event.inferior.num)
 
     def _on_stop(self, event: "gdb.StopEvent") -> None:
-        from . import engine
+        from .. import engine
 
         watch, thread = self.watch(), getattr(event, "inferior_thread", None) or gdb.selected_thread()
         self.caught = watch.failures.pop(thread.ptid, None) if watch and thread else None

@@ -3,7 +3,8 @@
 import re
 from typing import Callable, Dict, List, Optional
 
-from . import calls, cuda_symbols
+from .. import calls
+from . import symbols
 
 __all__ = ["Launches", "concerns_launches"]
 
@@ -60,7 +61,7 @@ class Launches:
     def _name(self, handle: int) -> str:
         """The runtime's handle is the address of a function on the host that has the kernel's name."""
         if handle not in self._names:
-            self._names[handle] = cuda_symbols.symbol_at(handle) or f"(unknown kernel {handle:#x})"
+            self._names[handle] = symbols.symbol_at(handle) or f"(unknown kernel {handle:#x})"
         return self._names[handle]
 
 

@@ -1,0 +1,1 @@
+"""The causes of CUDA errors."""

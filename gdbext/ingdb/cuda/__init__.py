@@ -1,0 +1,1 @@
+"""CUDA inside gdb: `catch-cuda-error`, and cuda-gdb's device focus."""
