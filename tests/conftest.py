@@ -7,9 +7,11 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import crash, parity  # noqa: E402
+from tests.support import crash, gdb, parity  # noqa: E402
 from tests.support.architectures import ARCHITECTURES  # noqa: E402
 from tests.support.build import Builder  # noqa: E402
+
+_OTHER_GDBS = [pytest.param(number, marks=pytest.mark.wide, id=f"gdb-{number}") for number in gdb.VERSIONS]
 
 
 def pytest_configure():
@@ -37,6 +39,23 @@ def build(tmp_path_factory):
 def example_core(build, tmp_path_factory):
     """qemu's core of the example on a Broadwell, which has no AVX-512. Shared: do not change it."""
     return crash.under_qemu(build.example(), tmp_path_factory.mktemp("example"), cpu="Broadwell")
+
+
+@pytest.fixture(scope="session", params=[pytest.param(None, id="gdb"), *_OTHER_GDBS])
+def any_gdb(request):
+    """The system's gdb, and in `wide` runs each of the others. Those lack XML, and so cannot use qemu's stub."""
+    return gdb.version(request.param) if request.param else gdb.program_for()
+
+
+@pytest.fixture(scope="session")
+def faulty(build):
+    """Faults in `exponentiate` on every x86 CPU but Xeon Phi."""
+    return build.program("avx512er.c", flags=["-gdwarf-4"])  # gdb 8.2 cannot read DWARF 5
+
+
+@pytest.fixture(scope="session")
+def faulty_core(faulty, tmp_path_factory):
+    return crash.under_qemu(faulty, tmp_path_factory.mktemp("faulty"), cpu="Broadwell")
 
 
 @pytest.fixture

@@ -15,15 +15,15 @@ from gdbext.errors import UsageError
 
 __all__ = ["main"]
 
-# `gdbext.cli.NAME` has a docstring for `--help`, `add_arguments(parser)` and `run(args, console) -> exit code`.
+# Each module has a docstring for `--help`, `add_arguments(parser)` and `run(args, console) -> exit code`.
 COMMANDS = {
-    "run": "run a command, and explain it if it crashes",
-    "explain": "explain cores, GPU dumps and pasted text, without gdb",
-    "scan": "say whether programs, libraries, wheels or folders will run on a CPU",
-    "decode": "say what instructions need",
-    "install": "load gdbext in every gdb session",
-    "uninstall": "undo install",
-    "doctor": "check that gdbext works in your gdb",
+    "run": ("gdbext.cli.run.command", "run a command, and explain it if it crashes"),
+    "explain": ("gdbext.cli.explain", "explain cores, GPU dumps and pasted text, without gdb"),
+    "scan": ("gdbext.cli.scan", "say whether programs, libraries, wheels or folders will run on a CPU"),
+    "decode": ("gdbext.cli.decode", "say what instructions need"),
+    "install": ("gdbext.cli.setup.install", "load gdbext in every gdb session"),
+    "uninstall": ("gdbext.cli.setup.uninstall", "undo install"),
+    "doctor": ("gdbext.cli.setup.doctor", "check that gdbext works in your gdb"),
 }
 _OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
@@ -63,12 +63,12 @@ def _dispatch(argv: list[str], console: Console) -> int:
         console.write(f"gdbext {__version__}\n")
         return 0
     if name == "--serve-gdb":
-        from gdbext.cli.engine import serve
+        from gdbext.cli.gdb.engine import serve
 
         return serve(arguments)
     if name not in COMMANDS:
         raise UsageError(f"there is no command '{name}'", f"The commands are {', '.join(COMMANDS)}.")
-    command = import_module(f"gdbext.cli.{name}")
+    command = import_module(COMMANDS[name][0])
     parser = Parser(f"gdbext {name}", command.__doc__, console)
     command.add_arguments(parser)
     # The options of the command that `run` is given are not its own.
@@ -78,7 +78,7 @@ def _dispatch(argv: list[str], console: Console) -> int:
 
 
 def _overview() -> str:
-    commands = "".join(f"  {name:<10} {summary}\n" for name, summary in COMMANDS.items())
+    commands = "".join(f"  {name:<10} {summary}\n" for name, (_, summary) in COMMANDS.items())
     return (
         "usage: gdbext COMMAND [ARGUMENT...]\n\n"
         'Explains "Illegal instruction" crashes and CUDA errors.\n\n'

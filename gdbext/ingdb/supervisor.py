@@ -1,6 +1,6 @@
 """gdb's half of `gdbext run`: attaches to the command, passes every signal on, and has a fatal fault explained.
 
-It tells the launcher, `cli/run_gdb.py`, in JSON lines: first `attached` or `refused`, then any `report` or `notice`,
+It tells the launcher, `cli/run/watcher.py`, in JSON lines: first `attached` or `refused`, then any `report` or `notice`,
 the processes that it `holds` and that are `gone`, when it is `busy` with a report, and last that it has `finished`.
 
 A dying process makes any command fail, and a thread of it may never be resumed. So from gdb 13 the work is done in

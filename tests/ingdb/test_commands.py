@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.ingdb.checks import STATUS, assert_explains_exponentiate, error_lines
 from tests.support import gdb
+from tests.support.in_gdb import STATUS, assert_explains_exponentiate, error_lines
 
 
 def test_reports_are_appended_to_the_output_file_and_not_printed(faulty_core, any_gdb, tmp_path):

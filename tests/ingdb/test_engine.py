@@ -8,8 +8,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.ingdb.checks import STATUS, assert_no_traceback, engine_of, error_lines, is_alive, wait_for
 from tests.support import gdb, process
+from tests.support.in_gdb import STATUS, assert_no_traceback, engine_of, error_lines, is_alive, wait_for
 from tests.support.paths import LOAD_PY, PACKAGE, ROOT
 
 USAGE = "vector-usage --json exponentiate"

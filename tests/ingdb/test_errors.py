@@ -4,10 +4,10 @@ import struct
 
 import pytest
 
-from tests.ingdb.checks import STATUS, error_lines
 from tests.support import gdb, remote
 from tests.support.architectures import ARCHITECTURES, Architecture
 from tests.support.build import Binary
+from tests.support.in_gdb import STATUS, error_lines
 
 
 def assert_refused(result, *words):

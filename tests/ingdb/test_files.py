@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from tests.ingdb.checks import assert_explains_exponentiate, error_lines
 from tests.support import crash, gdb
+from tests.support.in_gdb import assert_explains_exponentiate, error_lines
 from tests.support.paths import PACKAGE
 
 EXPLAIN = "explain-sigill --json"

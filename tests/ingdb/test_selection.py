@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.ingdb.checks import assert_explains_exponentiate
 from tests.support import crash, gdb, remote
+from tests.support.in_gdb import assert_explains_exponentiate
 from tests.support.paths import LOAD_PY
 
 EXPLAIN = "explain-sigill --json"

@@ -6,8 +6,8 @@ import re
 import pexpect
 import pytest
 
-from tests.ingdb.checks import STATUS, assert_no_traceback, engine_of, is_alive
 from tests.support import gdb, process
+from tests.support.in_gdb import STATUS, assert_no_traceback, engine_of, is_alive
 
 PROMPT = "(gdb) "
 COLOUR = re.compile(r"\x1b\[[\d;]*m")

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from gdbext.cli.console import Console
-from gdbext.cli.in_gdb import crash_in
+from gdbext.cli.gdb.in_gdb import crash_in
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery

@@ -22,17 +22,17 @@ __all__ = ["serve"]
 # Each module has a docstring, `add_arguments(parser)` and `run(args, console, session) -> status`.
 # One that leaves gdb something to do also has `result(args)`.
 _COMMANDS = {
-    "explain-sigill": "gdbext.cli.explain_sigill",
-    "explain-cuda": "gdbext.cli.explain_cuda",
-    "vector-usage": "gdbext.cli.vector_usage",
-    "isa-scan": "gdbext.cli.isa_scan",
-    "catch-cuda-error": "gdbext.cli.catch_cuda_error",
+    "explain-sigill": "gdbext.cli.gdb.explain_sigill",
+    "explain-cuda": "gdbext.cli.gdb.explain_cuda",
+    "vector-usage": "gdbext.cli.gdb.vector_usage",
+    "isa-scan": "gdbext.cli.gdb.isa_scan",
+    "catch-cuda-error": "gdbext.cli.gdb.catch_cuda_error",
 }
 # What `ingdb/` asks for of its own accord. Each has `answer(hello, console, session) -> result`.
 _HOOKS = {
-    "auto-explain": "gdbext.cli.auto_explain",
-    "cuda-caught": "gdbext.cli.catch_cuda_error",
-    "run-report": "gdbext.cli.run_report",
+    "auto-explain": "gdbext.cli.gdb.auto_explain",
+    "cuda-caught": "gdbext.cli.gdb.catch_cuda_error",
+    "run-report": "gdbext.cli.gdb.run_report",
 }
 _QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb's own
 

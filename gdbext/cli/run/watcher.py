@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from gdbext.cli.debugger import LOAD_PY, Debugger
-from gdbext.cli.run_release import release
+from gdbext.cli.run.release import release
 from gdbext.errors import SetupError
 
 __all__ = ["Watcher"]

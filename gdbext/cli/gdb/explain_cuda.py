@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 from gdbext.cli.console import Console
-from gdbext.cli.in_gdb import crash_in
+from gdbext.cli.gdb.in_gdb import crash_in
 from gdbext.cli.options import add_gpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Literal
 
 from gdbext import isa
-from gdbext.cli import user_file
-from gdbext.cli.core_settings import core_outlook
 from gdbext.cli.debugger import LOAD_PY, Debugger, cuda_gdb_beside, find_debugger
 from gdbext.cli.failure import one_line
-from gdbext.cli.startup_text import source_lines
+from gdbext.cli.setup import user_file
+from gdbext.cli.setup.core_settings import core_outlook
+from gdbext.cli.setup.startup_text import source_lines
 from gdbext.errors import GdbextError, SetupError
 
 __all__ = ["Check", "run_checks"]

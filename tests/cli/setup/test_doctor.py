@@ -2,7 +2,7 @@ import resource
 
 import pytest
 
-from gdbext.cli.core_settings import judge
+from gdbext.cli.setup.core_settings import judge
 from tests.support import crash, tools
 from tests.support.cli import gdbext
 from tests.support.paths import LOAD_PY

@@ -3,7 +3,7 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gdbext.cli.startup_text import source_lines, with_line, without_line
+from gdbext.cli.setup.startup_text import source_lines, with_line, without_line
 
 HERE, THERE = Path("/a b/gdbext/load.py"), Path("/c\\1/gdbext/load.py")
 PIECES = [b"\n", b"\r\n", b"set x", b"# \xff", b" ", b"source ~/gef.py", b"# source /x/gdbext/load.py"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gdbext.cli.console import Console
-from gdbext.cli.in_gdb import collector_for
+from gdbext.cli.gdb.in_gdb import collector_for
 from gdbext.cli.output import Output
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict

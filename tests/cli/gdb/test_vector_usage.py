@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.ingdb.checks import error_lines, line_of
 from tests.support import crash, gdb, process, remote
 from tests.support.architectures import ARCHITECTURES
+from tests.support.in_gdb import error_lines, line_of
 from tests.support.paths import PROGRAMS
 
 USAGE = "vector-usage --json"

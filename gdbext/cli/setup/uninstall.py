@@ -9,11 +9,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gdbext.cli import user_file
 from gdbext.cli.console import Console
 from gdbext.cli.debugger import add_gdb_argument, cuda_gdb_beside, find_debugger, usual_startup_files
-from gdbext.cli.setup_command import narrate
-from gdbext.cli.startup_text import source_lines, without_line
+from gdbext.cli.setup import user_file
+from gdbext.cli.setup.setup_command import narrate
+from gdbext.cli.setup.startup_text import source_lines, without_line
 from gdbext.errors import SetupError
 
 __all__ = ["add_arguments", "run"]

@@ -3,7 +3,7 @@
 import argparse
 
 from gdbext.cli.console import Console
-from gdbext.cli.in_gdb import collector_for, crash_in, readable_address
+from gdbext.cli.gdb.in_gdb import collector_for, crash_in, readable_address
 from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.ingdb.checks import assert_explains_exponentiate, line_of
 from tests.support import crash, gdb, remote, wheels
+from tests.support.in_gdb import assert_explains_exponentiate, line_of
 from tests.support.paths import PROGRAMS
 
 EXPLAIN = "explain-sigill --json"

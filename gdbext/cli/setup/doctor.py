@@ -8,10 +8,10 @@ import dataclasses
 import json
 
 from gdbext import __version__
-from gdbext.cli.checks import run_checks
 from gdbext.cli.console import Console
 from gdbext.cli.debugger import add_gdb_argument
-from gdbext.cli.setup_command import EXIT_NOT_FINE
+from gdbext.cli.setup.checks import run_checks
+from gdbext.cli.setup.setup_command import EXIT_NOT_FINE
 from gdbext.render.safe import printable
 
 __all__ = ["add_arguments", "run"]

@@ -12,8 +12,8 @@ from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.debugger import add_gdb_argument, find_debugger
 from gdbext.cli.options import add_cpu_argument, add_gpu_argument, chosen_cpu, chosen_gpu
 from gdbext.cli.output import Output, add_output_arguments
-from gdbext.cli.run_gdb import Watcher
-from gdbext.cli.run_process import Command
+from gdbext.cli.run.process import Command
+from gdbext.cli.run.watcher import Watcher
 from gdbext.errors import UsageError
 from gdbext.render.safe import printable
 

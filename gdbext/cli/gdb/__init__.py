@@ -1,0 +1,1 @@
+"""The engine that gdb starts, and the commands that it runs."""

@@ -1,0 +1,1 @@
+"""`gdbext install`, `uninstall` and `doctor`."""
