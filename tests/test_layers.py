@@ -1,12 +1,14 @@
-"""Imports point down the layer table only, and the part inside gdb needs nothing but an old Python."""
+"""The shape of the package: imports point one way, folders are small, and the part inside gdb needs only Python 3.6."""
 
 import ast
 import sys
+from collections import Counter, defaultdict
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
 import pytest
 
-from tests.support.paths import PACKAGE
+from tests.support.paths import PACKAGE, ROOT
 
 INSIDE_GDB = ("load", "ingdb")
 # A place may import those after it.
@@ -61,6 +63,32 @@ def places_imported_by(path):
         top, place, *_ = [*name.split("."), PACKAGE_ROOT]
         if top == "gdbext":
             yield place if place in ORDER + INSIDE_GDB else PACKAGE_ROOT
+
+
+def modules_imported_by(path):
+    """As paths within the package, without `.py`. A name that is no module counts as the module that defines it."""
+    for name in imports_of(path):
+        top, *parts = name.split(".")
+        if top == "gdbext":
+            module = PACKAGE.joinpath(*parts)
+            module = module if module.is_dir() or module.with_suffix(".py").exists() else module.parent
+            yield (module / "__init__" if module.is_dir() else module).relative_to(PACKAGE).parts
+
+
+def test_no_imports_form_a_circle_between_files_or_between_folders():
+    """An import counts between the two entries, files or folders, of the deepest folder that holds both its ends."""
+    graph = defaultdict(set)
+    for path in SOURCES:
+        importer = path.relative_to(PACKAGE).with_suffix("").parts
+        for imported in set(modules_imported_by(path)) - {importer}:
+            depth = next(n for n, pair in enumerate(zip(importer, imported, strict=False), 1) if pair[0] != pair[1])
+            graph["/".join(importer[:depth])].add("/".join(imported[:depth]))
+    assert list(TopologicalSorter(graph).static_order())  # raises CycleError, which names the circle
+
+
+def test_no_folder_holds_more_than_25_python_files():
+    files = Counter(path.parent for top in (PACKAGE, ROOT / "tests") for path in top.rglob("*.py"))
+    assert {folder: count for folder, count in files.items() if count > 25} == {}
 
 
 def test_every_part_of_the_package_has_a_layer():

@@ -2,6 +2,7 @@
 
 import re
 
+from gdbext.cpu.backend import backend_of
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import FAMILIES
 
@@ -13,6 +14,6 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[mK]")  # grep's, around what it matche
 def cpu_from_text(text: str, source: str = "text", kernel: str | None = None) -> Cpu | None:
     """None if the text describes no CPU. `kernel` is the release of the Linux that wrote it, where that is known."""
     text = _COLOUR.sub("", text)
-    readings = filter(None, (family.backend.from_text(text, source, kernel) for family in FAMILIES))
+    readings = filter(None, (backend_of(family).from_text(text, source, kernel) for family in FAMILIES))
     # Families share a few words, such as aes, so one list can have two readings.
     return max(readings, key=lambda cpu: len(cpu.present), default=None)

@@ -6,6 +6,7 @@ import stat
 from dataclasses import replace
 from functools import cache, lru_cache
 
+from gdbext.cpu.backend import backend_of
 from gdbext.cpu.cpuinfo import cpu_from_text
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import FAMILIES, family_of
@@ -18,7 +19,7 @@ _MAKE_FILE = "Run `lscpu > cpu.txt` on that machine and give --cpu cpu.txt."
 
 
 def cpu_names() -> list[str]:
-    models = [model for family in FAMILIES for model in family.backend.named_cpus().values()]
+    models = [model for family in FAMILIES for model in backend_of(family).named_cpus().values()]
     return sorted({"host", *(name for model in models for name in (model.name, *model.aliases))})
 
 
@@ -76,12 +77,12 @@ def _host_from_py_cpuinfo() -> Cpu | None:
     import cpuinfo
 
     info = cpuinfo.get_cpu_info()
-    return next(filter(None, (family.backend.from_py_cpuinfo(info) for family in FAMILIES)), None)
+    return next(filter(None, (backend_of(family).from_py_cpuinfo(info) for family in FAMILIES)), None)
 
 
 @lru_cache(256)
 def _named(name: str) -> Cpu | None:
-    return next(filter(None, (family.backend.find_named(name) for family in FAMILIES)), None)
+    return next(filter(None, (backend_of(family).find_named(name) for family in FAMILIES)), None)
 
 
 def _find(spec: str) -> Cpu:

@@ -1,31 +1,9 @@
 """The families of architectures whose CPUs gdbext knows. Each has a folder of data and a `backend` module."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, cast
 
-if TYPE_CHECKING:
-    from gdbext.cpu.model import Cpu, NamedCpu
-
-__all__ = ["FAMILIES", "Backend", "Family", "family_of"]
-
-
-class Backend(Protocol):
-    def named_cpus(self) -> Mapping[str, NamedCpu]:
-        """By the name that `--cpu` takes."""
-
-    def find_named(self, name: str) -> Cpu | None:
-        """The CPU that a name or one of its other spellings stands for."""
-
-    def from_text(self, text: str, source: str, kernel: str | None = None) -> Cpu | None:
-        """The CPU in lscpu or /proc/cpuinfo output. `kernel` is the release of the Linux that wrote it."""
-
-    def from_py_cpuinfo(self, info: Mapping[str, Any]) -> Cpu | None:
-        """The host's CPU, from py-cpuinfo's answer."""
+__all__ = ["FAMILIES", "Family", "family_of"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +17,6 @@ class Family:
     @property
     def folder(self) -> Path:
         return Path(__file__).with_name(self.package)
-
-    @property
-    def backend(self) -> Backend:
-        return cast(Backend, import_module(f"gdbext.cpu.{self.package}.backend"))
 
 
 FAMILIES = (

@@ -9,7 +9,8 @@ from gdbext.cpu.features import Feature, feature
 from gdbext.cpu.model import Cpu, Support, titles
 from gdbext.diagnose.report import Verdict
 from gdbext.elf.headers import PT_INTERP
-from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.code.location import Location
+from gdbext.evidence.crash import Crash
 from gdbext.evidence.platforms import platform
 from gdbext.isa.instruction import Instruction
 from gdbext.usage.function import VectorUsage, vector_usage

@@ -7,7 +7,7 @@ from enum import Enum
 from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
 from gdbext.evidence.code.build import Build
-from gdbext.evidence.crash import Location
+from gdbext.evidence.code.location import Location
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
 from gdbext.usage.function import VectorUsage

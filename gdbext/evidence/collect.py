@@ -13,12 +13,15 @@ from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
 from gdbext.evidence.platforms import platform
+from gdbext.evidence.platforms.base import CpuEvidence
 from gdbext.evidence.probe import guard_around, handler_waiting
 from gdbext.evidence.targets.core import CoreTarget
-from gdbext.evidence.targets.target import Frame, Origin
+from gdbext.evidence.targets.target import AT_PLATFORM, Frame, Origin, read_string
 from gdbext.isa.instruction import Instruction, Kind
 
 __all__ = ["Collector"]
+
+_LONGEST_PLATFORM_NAME = 32
 
 
 class Collector:
@@ -31,10 +34,22 @@ class Collector:
 
     @cached_property
     def recorded_cpu(self) -> Cpu | None:
-        if self.target.origin is Origin.FILE:
+        target = self.target
+        if target.origin is Origin.FILE:
             return None
-        core = self.target.core if isinstance(self.target, CoreTarget) else None
-        return platform(self.target.machine.name).recorded_cpu(self.target, self.program.modules, core)
+        core = target.core if isinstance(target, CoreTarget) else None
+        name_at = target.auxv.get(AT_PLATFORM)
+        evidence = CpuEvidence(
+            target.machine.name,
+            target.auxv,
+            platform_name=read_string(target, name_at, _LONGEST_PLATFORM_NAME) if name_at else None,
+            runtime_data=[data for _, data in self.program.modules.runtime_data()],
+            # Through a stub gcore records no mappings, and its notes show the stub's registers, not the CPU's.
+            notes=core.threads[0].notes if core and target.mappings else {},
+            by_gcore=bool(core and core.by_gcore),
+            on_this_host=target.origin is Origin.PROCESS,
+        )
+        return platform(target.machine.name).recorded_cpu(evidence)
 
     @property
     def cpu(self) -> Cpu | None:
@@ -87,7 +102,7 @@ class Collector:
             return self.target.vector_registers(thread_id, names)
         fault = self.fault
         if fault and fault.frame:
-            return platform(self.target.machine.name).registers_in_frame(self.target, fault.frame, names)
+            return platform(self.target.machine.name).registers_in_frame(self.target.read, fault.frame, names)
         return self.target.vector_registers(fault.thread.id, names) if fault else {}
 
     def _bare(self) -> Crash:

@@ -9,34 +9,14 @@ from gdbext.cuda.failure import CudaFailure
 from gdbext.elf.file import ElfFile
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.image import CodeSource, Image
+from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Function
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.packages import Package
 from gdbext.evidence.targets.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
 
-__all__ = ["Crash", "CudaRequest", "Location", "Pasted"]
-
-
-@dataclass(frozen=True)
-class Location:
-    address: int | None = None
-    file: str | None = None
-    offset: int | None = None
-    """In the file."""
-    file_address: int | None = None
-    """The link-time address, which objdump and addr2line take."""
-    build_id: str | None = None
-    function: str | None = None
-    function_offset: int | None = None
-    source_file: str | None = None
-    source_line: int | None = None
-    source_text: str | None = None
-    package: str | None = None
-    loading: bool | None = None
-    """Whether the dynamic loader was running a library's initialisers. It takes a backtrace to know."""
-    generated: bool = False
-    """The code is in memory that no file backs, as a JIT compiler's is."""
+__all__ = ["Crash", "CudaRequest", "Pasted"]
 
 
 class CudaRequest(NamedTuple):

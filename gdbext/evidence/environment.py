@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 from gdbext.elf.symbols import symbol_tables
 from gdbext.evidence.code.program import Program
-from gdbext.evidence.targets.target import AT_ENTRY, AT_EXECFN, Origin, Target, read_words
+from gdbext.evidence.targets.target import AT_ENTRY, AT_EXECFN, AT_PLATFORM, Origin, Target, read_words
 
 __all__ = ["environment_of"]
 
-_AT_PLATFORM, _AT_RANDOM = 15, 25
+_AT_RANDOM = 25
 _LAST_AUXV_KEY = 63
 _STT_OBJECT = 1
 _C_LIBRARY = re.compile(r"libc\.so(\.\d+)*|libc-[\d.]+\.so|(ld-musl-|libc\.musl-).*")
@@ -79,7 +79,7 @@ def _array(target: Target, address: int) -> list[int] | None:
 
 def _initial(target: Target) -> list[int]:
     """The stack starts as argc, argv, 0, envp, 0, auxv; these entries of auxv point at data above all that."""
-    for key in (key for key in (_AT_RANDOM, _AT_PLATFORM, AT_EXECFN) if target.auxv.get(key)):
+    for key in (key for key in (_AT_RANDOM, AT_PLATFORM, AT_EXECFN) if target.auxv.get(key)):
         for words in _below(target, target.auxv[key]):
             entry = next((at for at in range(len(words) - 1) if words[at : at + 2] == (key, target.auxv[key])), None)
             if entry is not None and (pointers := _before_auxv(words, entry)) is not None:

@@ -99,7 +99,7 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: C
         return Fault(Delivery.SENT if after_call and not stuck else Delivery.UNRECORDED, thread, taken)
     # A handler raised it again while it was blocked, so it arrived as the handler returned to the instruction.
     own = taken.sender in (None, program.target.pid)
-    again = (stuck and not after_call) or (own and system.restarts_fault(thread))
+    again = (stuck and not after_call) or (own and system.restarts_fault(thread.registers))
     return Fault(Delivery.FAULT if again else Delivery.SENT, thread, taken)
 
 

@@ -4,15 +4,15 @@ It runs on gdb's Python, 3.6 or later, with the standard library only. Whatever 
 gdb, so `engine` and `answers` wait for the first command, and annotations that need `typing` are strings.
 """
 
-from . import auto_explain, commands, settings, stops
+from . import auto_explain, commands, installation, settings, stops
 
 __all__ = ["register"]
 
 
 def register(package: str) -> None:
     """Add the commands once. Sourcing again only changes which copy of the engine they start."""
-    first_time = not settings.package
-    settings.package = package
+    first_time = not installation.package
+    installation.package = package
     if first_time:
         settings.register()
         commands.register()

@@ -164,10 +164,11 @@ Sets $gdbext_status: 0, or 2 after an error."""  # fmt: skip
     category = gdb.COMMAND_BREAKPOINTS
 
     def on_result(self, result: "Any") -> None:
+        from . import engine
         from .cuda import catch
 
         if result:
-            catch.configure(**result)
+            catch.configure(lambda: engine.run("cuda-caught", "", caught=catch.current()), **result)
 
 
 def register() -> None:

@@ -11,7 +11,7 @@ from typing import Any, Dict, Iterator, Optional
 
 import gdb
 
-from . import answers, settings
+from . import answers, installation
 from .charset import encodable
 from .interpreter import engine_command, install_hint
 
@@ -56,7 +56,7 @@ def run(command: str, arguments: str, **overrides: object) -> Message:
 
 class _Engine:
     def __init__(self) -> None:
-        self._command = engine_command(settings.package)
+        self._command = engine_command(installation.package)
         their_input, self._to_engine = os.pipe()
         self._from_engine, their_output = os.pipe()
         self._output = b""
@@ -75,7 +75,7 @@ class _Engine:
             self._close_pipes()
             raise gdb.GdbError(
                 encodable(
-                    f"gdbext: cannot start {self._command[0]}: {error.strerror}. {install_hint(settings.package)}"
+                    f"gdbext: cannot start {self._command[0]}: {error.strerror}. {install_hint(installation.package)}"
                 )
             ) from None
         finally:

@@ -2,10 +2,7 @@
 
 import gdb
 
-__all__ = ["package", "register"]
-
-package = ""
-"""The folder that holds `load.py`."""
+__all__ = ["register"]
 
 
 class _Prefix(gdb.Command):

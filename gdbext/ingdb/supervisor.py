@@ -1,7 +1,8 @@
 """gdb's half of `gdbext run`: attaches to the command, passes every signal on, and has a fatal fault explained.
 
-It tells the launcher, `cli/run/watcher.py`, in JSON lines: first `attached` or `refused`, then any `report` or `notice`,
-the processes that it `holds` and that are `gone`, when it is `busy` with a report, and last that it has `finished`.
+It writes JSON lines to the launcher, `cli/run/watcher.py`. The first is `attached` or `refused`, and the last
+`finished`. Between them come each `report` and `notice`, `holds` and `gone` for each process, and `busy` before a
+report is made.
 
 A dying process makes any command fail, and a thread of it may never be resumed. So from gdb 13 the work is done in
 gdb's own event loop, which outlasts errors, and the launcher calls `poll` and `finish` through gdb's stdin.

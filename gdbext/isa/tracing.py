@@ -3,12 +3,9 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from gdbext.isa.instruction import Architecture, Demand, Flow, Instruction, Kind
-
-if TYPE_CHECKING:
-    from gdbext.isa.machine import Semantics
 
 __all__ = ["FLAGS", "TERMINATORS", "Effect", "Look", "Memory", "Step", "Survey", "Tracer", "Wanted", "needed"]
 
@@ -125,10 +122,6 @@ class Tracer:
 
     def effect(self, step: Step) -> Effect:
         raise NotImplementedError
-
-    def semantics(self) -> "Semantics | None":
-        """None where tests of the CPU cannot be worked out."""
-        return None
 
     def survey(self, data: bytes, address: int, wanted: Wanted) -> Survey:
         steps = list(self.steps(data, address))

@@ -6,7 +6,7 @@ from gdbext.cuda.errors import error_for
 from gdbext.cuda.exceptions import DeviceException, exception_for, exceptions
 from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.cuda.mentions import mentions_in
-from gdbext.evidence.crash import Location
+from gdbext.evidence.code.location import Location
 from gdbext.paste.clues import HEX
 
 __all__ = ["cuda_in"]

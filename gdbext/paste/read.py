@@ -10,7 +10,8 @@ from gdbext.cuda.failure import CudaFailure
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.demangle import readable_name
 from gdbext.evidence.code.image import Search
-from gdbext.evidence.crash import Crash, Location, Pasted
+from gdbext.evidence.code.location import Location
+from gdbext.evidence.crash import Crash, Pasted
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Origin, Signal
 from gdbext.isa.instruction import Kind

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, TypeAlias
 
 from gdbext.diagnose.report import Decoded, Report
-from gdbext.evidence.crash import Location
+from gdbext.evidence.code.location import Location
 from gdbext.isa.instruction import Instruction
 from gdbext.render.cuda import cuda_object
 from gdbext.render.schema import SCHEMA, Object, cpu_object

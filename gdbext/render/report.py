@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from gdbext.diagnose.report import Decoded, Report, Verdict
-from gdbext.evidence.crash import Location
+from gdbext.evidence.code.location import Location
 from gdbext.evidence.targets.target import Frame
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.cuda import architectures_in_brief, cuda_rows

@@ -11,7 +11,7 @@ from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.errors import InputError
 from gdbext.evidence.code.build import Build
-from gdbext.evidence.crash import Location
+from gdbext.evidence.code.location import Location
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.json import Result

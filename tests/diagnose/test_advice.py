@@ -13,7 +13,8 @@ from gdbext.diagnose import advice
 from gdbext.diagnose.advice.data import expanded, rows
 from gdbext.diagnose.case import Case
 from gdbext.evidence.code.build import Build
-from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.code.location import Location
+from gdbext.evidence.crash import Crash
 from gdbext.evidence.packages import Package
 from gdbext.evidence.targets.target import Origin
 from gdbext.isa import architecture

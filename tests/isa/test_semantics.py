@@ -1,11 +1,12 @@
 """What instructions are worked out to compute, against running them."""
 
 import random
+from importlib import import_module
 from itertools import product
 
 import pytest
 
-from gdbext.isa import tracer
+from gdbext.isa import ARCHITECTURES, tracer
 from gdbext.isa.bits import ANYTHING, Bits
 from gdbext.isa.instruction import Flow
 from gdbext.isa.machine import Machine
@@ -99,7 +100,11 @@ def really(build, arch, bodies):
 
 
 def worked_out(reader, code, arguments):
-    machine, semantics, resume = Machine(None, 8, lambda _: ANYTHING), reader.semantics(), 0
+    machine, semantics, resume = (
+        Machine(None, 8, lambda _: ANYTHING),
+        import_module(f"{ARCHITECTURES[reader.isa.name]}.semantics").load(reader),
+        0,
+    )
     machine.registers = {**dict(zip(reader.arguments, arguments, strict=False)), reader.stack: Bits(0x8000)}
     for step in reader.steps(code, 0):
         if step.flow is Flow.BRANCH:

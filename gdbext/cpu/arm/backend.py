@@ -1,4 +1,4 @@
-"""32-bit Arm behind the registry's `Backend` interface."""
+"""32-bit Arm behind the `Backend` interface."""
 
 import re
 from collections.abc import Mapping

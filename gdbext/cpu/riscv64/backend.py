@@ -1,4 +1,4 @@
-"""64-bit RISC-V behind the registry's `Backend` interface."""
+"""64-bit RISC-V behind the `Backend` interface."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,4 +1,4 @@
-"""x86 behind the registry's `Backend` interface."""
+"""x86 behind the `Backend` interface."""
 
 from collections.abc import Mapping
 from typing import Any

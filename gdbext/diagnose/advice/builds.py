@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from gdbext.cpu.backend import backend_of
 from gdbext.cpu.features import catalogue, levels
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import Family, family_of
@@ -159,7 +160,7 @@ def _target_of(case: Case, flag: str) -> Cpu | None:
 
 @lru_cache(64)
 def _named_cpu(family: Family, name: str) -> Cpu | None:
-    return family.backend.find_named(name)
+    return backend_of(family).find_named(name)
 
 
 def _as_option(case: Case, flag: str | None) -> str | None:

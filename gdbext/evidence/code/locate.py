@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from gdbext.elf.dwarf import debug_file, debug_info, is_toolchain_source
 from gdbext.evidence.code.image import Image
+from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Program
 from gdbext.evidence.code.source import source_text
-from gdbext.evidence.crash import Location
 from gdbext.evidence.packages import Package, owner_of, package_in_note
 from gdbext.evidence.targets.target import Frame
 

@@ -13,8 +13,9 @@ from gdbext.cuda.opcodes import architectures_with
 from gdbext.cuda.sass import instruction_from
 from gdbext.cuda.targets import Target
 from gdbext.evidence.code.demangle import demangle
+from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Extent, Function
-from gdbext.evidence.crash import Crash, Location
+from gdbext.evidence.crash import Crash
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Debugger, Origin
 from gdbext.isa.instruction import Instruction

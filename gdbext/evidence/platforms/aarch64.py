@@ -3,9 +3,8 @@
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from gdbext.evidence.platforms.base import Platform, SignalFrame
+from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame
 from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions, refused_at
-from gdbext.evidence.targets.target import Target
 
 __all__ = ["load"]
 
@@ -48,8 +47,8 @@ class _AArch64(HwcapPlatform):
         scalable = sve[_HEADER_BYTES:] if flags & _SVE_PT_REGS_SVE else b""
         return _registers(names, notes.get(_NT_PRFPREG, b""), scalable, length, za[_HEADER_BYTES:])
 
-    def registers_in_frame(self, target: Target, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
-        data = target.read(frame.vector_state, _RECORDS_BYTES)
+    def registers_in_frame(self, read: ReadMemory, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
+        data = read(frame.vector_state, _RECORDS_BYTES)
         records: dict[int, tuple[bytes, int]] = {}
         at = 0
         while at + _RECORD.size <= len(data) and (record := _RECORD.unpack_from(data, at))[1]:

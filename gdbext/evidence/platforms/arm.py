@@ -3,9 +3,8 @@
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from gdbext.evidence.platforms.base import Platform, SignalFrame
+from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame
 from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions
-from gdbext.evidence.targets.target import Target
 
 __all__ = ["load"]
 
@@ -44,8 +43,8 @@ class _Arm(HwcapPlatform):
     def registers_in_notes(self, notes: Mapping[int, bytes], names: Sequence[str]) -> dict[str, bytes]:
         return _registers(names, notes.get(_NT_ARM_VFP, b"")[:_VFP_BYTES])
 
-    def registers_in_frame(self, target: Target, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
-        return _registers(names, target.read(frame.vector_state, _VFP_BYTES))
+    def registers_in_frame(self, read: ReadMemory, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
+        return _registers(names, read(frame.vector_state, _VFP_BYTES))
 
 
 def _registers(names: Sequence[str], data: bytes) -> dict[str, bytes]:

@@ -1,14 +1,29 @@
 """The interface of a platform. As it stands it serves for an architecture of which nothing is known."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gdbext.cpu.model import Cpu
-from gdbext.elf.core import CoreFile
-from gdbext.evidence.code.modules import Modules
-from gdbext.evidence.targets.target import Target, Thread
 
-__all__ = ["Platform", "SignalFrame"]
+__all__ = ["CpuEvidence", "Platform", "ReadMemory", "SignalFrame"]
+
+ReadMemory = Callable[[int, int], bytes]
+"""From an address and a size to as many of those bytes as the process holds."""
+
+
+class CpuEvidence(NamedTuple):
+    """What a process holds that shows which CPU it ran on."""
+
+    arch: str
+    auxv: Mapping[int, int]
+    platform_name: str | None
+    """The string that AT_PLATFORM points to."""
+    runtime_data: Sequence[bytes]
+    """The C library's start-up data."""
+    notes: Mapping[int, bytes]
+    """The register notes of a core's first thread."""
+    by_gcore: bool
+    on_this_host: bool
 
 
 class SignalFrame(NamedTuple):
@@ -33,7 +48,7 @@ class Platform:
     saved_pc_operand: str | None = None
     """A pattern for the operand by which a handler reaches the pc in its `ucontext_t`."""
 
-    def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
+    def recorded_cpu(self, evidence: CpuEvidence) -> Cpu | None:
         """The CPU that the process ran on."""
         return None
 
@@ -45,8 +60,8 @@ class Platform:
         """Which one a thread with these registers is running, where the architecture has several."""
         return None
 
-    def restarts_fault(self, thread: Thread) -> bool:
-        """Whether the thread is about to try again an instruction that has just faulted."""
+    def restarts_fault(self, registers: Mapping[str, int]) -> bool:
+        """Whether a thread with these registers is about to try again an instruction that has just faulted."""
         return False
 
     def follows_system_call(self, before: bytes) -> bool:
@@ -56,5 +71,5 @@ class Platform:
     def registers_in_notes(self, notes: Mapping[int, bytes], names: Sequence[str]) -> dict[str, bytes]:
         return {}
 
-    def registers_in_frame(self, target: Target, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
+    def registers_in_frame(self, read: ReadMemory, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
         return {}

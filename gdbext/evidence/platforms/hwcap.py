@@ -7,25 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.process import cpu_of_process
-from gdbext.elf.core import CoreFile
-from gdbext.evidence.code.modules import Modules
-from gdbext.evidence.platforms.base import Platform
-from gdbext.evidence.targets.target import Target, read_string
+from gdbext.evidence.platforms.base import CpuEvidence, Platform
 
 __all__ = ["HwcapPlatform", "numbered", "positions", "refused_at"]
 
-_AT_PLATFORM = 15
-_LONGEST_PLATFORM = 32
 _SIGINFO = struct.Struct("<i 4x i 4x Q")  # si_signo, si_code, si_addr
 
 
 class HwcapPlatform(Platform):
     system_calls: tuple[bytes, ...] = ()
 
-    def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
-        where = target.auxv.get(_AT_PLATFORM)
-        name = read_string(target, where, _LONGEST_PLATFORM) if where else None
-        return cpu_of_process(target.machine.name, target.auxv, name, [data for _, data in modules.runtime_data()])
+    def recorded_cpu(self, evidence: CpuEvidence) -> Cpu | None:
+        return cpu_of_process(evidence.arch, evidence.auxv, evidence.platform_name, evidence.runtime_data)
 
     def follows_system_call(self, before: bytes) -> bool:
         return before.endswith(self.system_calls)

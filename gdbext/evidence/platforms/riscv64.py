@@ -4,9 +4,8 @@ import signal
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from gdbext.evidence.platforms.base import Platform, SignalFrame
+from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame
 from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions, refused_at
-from gdbext.evidence.targets.target import Target
 
 __all__ = ["load"]
 
@@ -43,11 +42,11 @@ class _RiscV(HwcapPlatform):
             return {}
         return _registers(names, note[_NOTE_HEADER.size :], *_NOTE_HEADER.unpack_from(note))
 
-    def registers_in_frame(self, target: Target, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
-        record = target.read(frame.vector_state, _VECTOR_RECORD.size).ljust(_VECTOR_RECORD.size, b"\0")
+    def registers_in_frame(self, read: ReadMemory, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
+        record = read(frame.vector_state, _VECTOR_RECORD.size).ljust(_VECTOR_RECORD.size, b"\0")
         magic, length, place = _VECTOR_RECORD.unpack(record)
         known = magic == _VECTOR_MAGIC and length <= _LONGEST_VECTOR
-        return _registers(names, target.read(place, 32 * length), length) if known else {}
+        return _registers(names, read(place, 32 * length), length) if known else {}
 
 
 def _registers(names: Sequence[str], data: bytes, length: int) -> dict[str, bytes]:

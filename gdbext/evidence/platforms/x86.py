@@ -10,11 +10,8 @@ from gdbext.cpu.lookup import host_cpu
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.glibc import cpu_from_glibc
 from gdbext.cpu.x86.xsave import cpu_from_xcr0
-from gdbext.elf.core import CoreFile
-from gdbext.evidence.code.modules import Modules
-from gdbext.evidence.platforms.base import Platform, SignalFrame
+from gdbext.evidence.platforms.base import CpuEvidence, Platform, ReadMemory, SignalFrame
 from gdbext.evidence.platforms.xsave import LEGACY_SIZE, SOFTWARE_BYTES_AT, layout_from_note, registers_in_area
-from gdbext.evidence.targets.target import Origin, Target, Thread
 
 __all__ = ["load"]
 
@@ -52,15 +49,14 @@ class _X86(Platform):
         self._wide = name == "x86_64"
         self.saved_pc_operand = r"0xa8[(\]]" if self._wide else r"0x4c[(\]]"
 
-    def recorded_cpu(self, target: Target, modules: Modules, core: CoreFile | None) -> Cpu | None:
-        # gcore makes up an XCR0 from the registers that gdb knows, and through a stub those are the stub's choice.
-        xcr0 = _xcr0(core.threads[0].notes) if core and target.mappings else None
-        found = (cpu_from_glibc(block, self._name, xcr0, target.auxv) for _, block in modules.runtime_data())
+    def recorded_cpu(self, evidence: CpuEvidence) -> Cpu | None:
+        xcr0 = _xcr0(evidence.notes)
+        found = (cpu_from_glibc(block, self._name, xcr0, evidence.auxv) for block in evidence.runtime_data)
         cpu = next(filter(None, found), None)
-        if target.origin is Origin.PROCESS:
+        if evidence.on_this_host:
             return _with_host_switches(cpu) if cpu else replace(host_cpu(), arch=self._name)
-        cpu = cpu or cpu_from_xcr0(self._name, xcr0, target.auxv)
-        return _without_claims_of_gcore(cpu) if cpu and core and core.by_gcore else cpu
+        cpu = cpu or cpu_from_xcr0(self._name, xcr0, evidence.auxv)
+        return _without_claims_of_gcore(cpu) if cpu and evidence.by_gcore else cpu
 
     def signal_frames(self, stack: bytes, address: int) -> Iterator[SignalFrame]:
         pattern, cs_at, layout = (
@@ -75,8 +71,8 @@ class _X86(Platform):
                 if frame and frame.pc and 0 < frame.vector_state - frame.address < _MAX_FRAME_BYTES:
                     yield frame
 
-    def restarts_fault(self, thread: Thread) -> bool:
-        return bool(thread.registers.get("eflags", 0) & _RESUME_FLAG)
+    def restarts_fault(self, registers: Mapping[str, int]) -> bool:
+        return bool(registers.get("eflags", 0) & _RESUME_FLAG)
 
     def follows_system_call(self, before: bytes) -> bool:
         return before.endswith((b"\x0f\x05", b"\xcd\x80"))
@@ -86,15 +82,15 @@ class _X86(Platform):
         layout = layout_from_note(notes.get(_NT_X86_XSAVE_LAYOUT, b""))
         return registers_in_area(area, _xcr0(notes) or 0, names, layout)
 
-    def registers_in_frame(self, target: Target, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
+    def registers_in_frame(self, read: ReadMemory, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
         start = frame.vector_state + (0 if self._wide else _FSAVE_SIZE)
-        area = target.read(start, LEGACY_SIZE)
+        area = read(start, LEGACY_SIZE)
         if len(area) < LEGACY_SIZE:
             return {}
         magic, _, enabled, size = _SOFTWARE_BYTES.unpack_from(area, SOFTWARE_BYTES_AT)
         if magic != _FP_XSTATE_MAGIC1:
             return registers_in_area(area, 0, names)
-        return registers_in_area(target.read(start, min(size, _MAX_FRAME_BYTES)), enabled, names)
+        return registers_in_area(read(start, min(size, _MAX_FRAME_BYTES)), enabled, names)
 
 
 def _frame_64(fields: tuple[int, ...], address: int) -> SignalFrame | None:

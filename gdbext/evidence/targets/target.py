@@ -14,6 +14,7 @@ __all__ = [
     "AT_ENTRY",
     "AT_EXECFN",
     "AT_PHDR",
+    "AT_PLATFORM",
     "Debugger",
     "Frame",
     "Origin",
@@ -25,7 +26,7 @@ __all__ = [
     "read_words",
 ]
 
-AT_PHDR, AT_BASE, AT_ENTRY, AT_EXECFN = 3, 7, 9, 31
+AT_PHDR, AT_BASE, AT_ENTRY, AT_PLATFORM, AT_EXECFN = 3, 7, 9, 15, 31
 _PATH_MAX = 4096
 
 

@@ -1,7 +1,7 @@
 """gdb's half of `catch-cuda-error`: keeps a `Watch` on each process, and tells of a stop at a failed call."""
 
 import contextlib
-from typing import Any, Dict, Optional
+from typing import Any, Callable, Dict, Optional
 
 import gdb
 
@@ -17,7 +17,9 @@ class _Catcher:
         self._connected = False
         self._watches: Dict[int, Watch] = {}  # by the number of the inferior
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, announce: Callable[[], object], **options: Any) -> None:
+        """`announce` describes the failed call when gdb stops at one."""
+        self._announce = announce
         self._options = Options(**options)
         if not self._connected:
             self._connected = True
@@ -70,14 +72,12 @@ class _Catcher:
         self._forget(event.inferior.num)
 
     def _on_stop(self, event: "gdb.StopEvent") -> None:
-        from .. import engine
-
         watch, thread = self.watch(), getattr(event, "inferior_thread", None) or gdb.selected_thread()
         self.caught = watch.failures.pop(thread.ptid, None) if watch and thread else None
         if self.caught:
             with contextlib.suppress(KeyboardInterrupt):  # gdb would show it as an exception in the hook
                 try:
-                    engine.run("cuda-caught", "", caught=current())
+                    self._announce()
                 except gdb.GdbError as error:
                     gdb.write(f"CUDA error {self.caught.code}.\n{error}\n")
 

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 
 from gdbext.isa.bits import ANYTHING, Bits, bit_for
-from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, Machine, chosen
+from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, Machine, Semantics, chosen
 from gdbext.isa.tracing import FLAGS, Step, Tracer
 
-__all__ = ["AArch64Semantics"]
+__all__ = ["load"]
 
 _CONDITIONS = {"eq": ZERO, "lo": BELOW, "ls": ZERO | BELOW, "mi": SIGN, "lt": LESS, "le": ZERO | LESS}
 _CONDITIONS |= {"ne": ~ZERO, "hs": ~BELOW, "hi": ~(ZERO | BELOW), "pl": ~SIGN, "ge": ~LESS, "gt": ~(ZERO | LESS)}
@@ -25,6 +25,10 @@ _LOGIC: dict[str, Callable[[Bits, Bits], Bits]] = {
     "orr": operator.or_,
     "eor": operator.xor,
 }
+
+
+def load(reader: Tracer) -> Semantics:
+    return AArch64Semantics(reader)
 
 
 class AArch64Semantics:

@@ -5,15 +5,11 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from gdbext.isa.aarch64.architecture import AArch64
 from gdbext.isa.arm_effects import effect_of
 from gdbext.isa.instruction import Demand, Flow, Instruction
 from gdbext.isa.tracing import Effect, Look, Memory, Step, Survey, Tracer, Wanted, needed
-
-if TYPE_CHECKING:
-    from gdbext.isa.machine import Semantics
 
 __all__ = ["AArch64Tracer"]
 
@@ -61,11 +57,6 @@ class AArch64Tracer(Tracer):
             here = step.address & ~0xFFF if effect.page else step.address
             return effect._replace(value=Memory(offset=(here + effect.value.offset) % (1 << 64)))
         return effect
-
-    def semantics(self) -> "Semantics":
-        from gdbext.isa.aarch64.semantics import AArch64Semantics
-
-        return AArch64Semantics(self)
 
     def look_of(self, found: Instruction) -> Look:
         # A word whose upper half is zero is `udf`, but far more often a small constant.

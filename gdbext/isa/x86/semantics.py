@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import cache
 
 from gdbext.isa.bits import ANYTHING, Bits, bit_for
-from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, Machine, chosen
+from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, Machine, Semantics, chosen
 from gdbext.isa.tracing import FLAGS, Memory, Step
 from gdbext.isa.x86.effects import Operand, effect_of, whole_register
 from gdbext.isa.x86.tracer import X86Tracer
 
-__all__ = ["X86Semantics"]
+__all__ = ["load"]
 
 _CONDITIONS = {"e": ZERO, "b": BELOW, "be": ZERO | BELOW, "s": SIGN, "l": LESS, "le": ZERO | LESS}
 _CONDITIONS |= {"ne": ~ZERO, "ae": ~BELOW, "a": ~(ZERO | BELOW), "ns": ~SIGN, "ge": ~LESS, "g": ~(ZERO | LESS)}
@@ -32,6 +32,10 @@ _HIDDEN_RESULTS = (
 _ID_FLAG = 21
 """32-bit code flips this bit of EFLAGS to see whether there is a CPUID."""
 _STRINGS = re.compile(r"(?:stos|movs|lods|scas|cmps)[bwdq]")
+
+
+def load(reader: X86Tracer) -> Semantics:
+    return X86Semantics(reader)
 
 
 class X86Semantics:

@@ -1,15 +1,11 @@
 """Following x86 code by its text, for hosts without iced-x86."""
 
 import re
-from typing import TYPE_CHECKING
 
 from gdbext.isa.instruction import Instruction
 from gdbext.isa.tracing import Effect, Look, Memory, Step, Tracer
 from gdbext.isa.x86.architecture import X86
 from gdbext.isa.x86.effects import ODD, Operand, effect_of, whole_register
-
-if TYPE_CHECKING:
-    from gdbext.isa.machine import Semantics
 
 __all__ = ["X86Tracer"]
 
@@ -41,11 +37,6 @@ class X86Tracer(Tracer):
 
     def effect(self, step: Step) -> Effect:
         return effect_of(*self.parts(step), self.return_address_bytes)
-
-    def semantics(self) -> "Semantics":
-        from gdbext.isa.x86.semantics import X86Semantics
-
-        return X86Semantics(self)
 
     def look_of(self, found: Instruction) -> Look:
         if ODD.fullmatch(found.mnemonic or "") or not any(found.data):

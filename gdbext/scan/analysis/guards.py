@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 
+from gdbext import isa
 from gdbext.cpu.answers import CpuAnswers
 from gdbext.cpu.model import Cpu
-from gdbext.isa import tracer
 from gdbext.isa.instruction import Demand
 from gdbext.scan.analysis.checks import Checks
 from gdbext.scan.analysis.exposure import Exposure, expose
@@ -69,7 +69,7 @@ class Guards:
         """The CPU cannot run the `lacking` instructions, and perhaps not the `doubtful` ones."""
         budget = _EXPOSING + self.census.code_bytes // _BYTES_FOR_ONE_MORE
         found = self._find(lacking, lacking | doubtful, budget, _REACHING, self.census.code_bytes > LARGE_CODE // 2)
-        semantics = tracer(self.layout.arch).semantics() if found.state is State.DISPATCHED and lacking else None
+        semantics = isa.semantics(self.layout.arch) if found.state is State.DISPATCHED and lacking else None
         if semantics and found.exposure:
             self.checks.budget = budget
             rehearsal = Rehearsal(self.checks, semantics, CpuAnswers(cpu), _REHEARSING)

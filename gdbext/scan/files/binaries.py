@@ -24,13 +24,10 @@ class Source:
     path: str
     size: int
     member: str | None = None
+    """Its name within the wheel at `path`."""
 
     def read(self) -> Data:
-        if self.member is None:
-            return map_file(self.path)
-        from gdbext.scan.files.wheels import unpacked
-
-        return unpacked(self.path, self.member, self.name)
+        return map_file(self.path)
 
 
 @dataclass

@@ -12,10 +12,28 @@ from gdbext.errors import InputError
 from gdbext.scan.files.binaries import HEAD_BYTES, Binaries, Source
 from gdbext.words import first_of
 
-__all__ = ["add_wheel", "unpacked"]
+__all__ = ["add_wheel"]
 
 _LEAST_LIMIT, _GREATEST_LIMIT, _LIMIT_PER_BYTE = 256 << 20, 16 << 30, 50
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError)
+
+
+class _Member(Source):
+    def read(self) -> Data:
+        try:
+            # The file has no name, so nothing is left behind however the process ends.
+            with (
+                zipfile.ZipFile(self.path) as wheel,
+                wheel.open(str(self.member)) as packed,
+                tempfile.TemporaryFile() as file,
+            ):
+                shutil.copyfileobj(packed, file, 1 << 20)
+                file.flush()
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""
+        except _ZIP_ERRORS as error:
+            full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            next_step = "Set TMPDIR to a folder with more room." if full else "Get a fresh copy of the wheel."
+            raise InputError(f"cannot unpack {self.name}: {error}", next_step) from None
 
 
 def add_wheel(path: str, size: int, found: Binaries) -> None:
@@ -28,7 +46,7 @@ def add_wheel(path: str, size: int, found: Binaries) -> None:
     with wheel:
         # The smallest first, so that one huge member costs only itself. No member gives more than it declares.
         for member in sorted({info.filename: info for info in wheel.infolist()}.values(), key=lambda m: m.file_size):
-            source = Source(f"{path}/{member.filename}", path, member.file_size, member.filename)
+            source = _Member(f"{path}/{member.filename}", path, member.file_size, member.filename)
             room -= member.file_size
             if room < 0:
                 left_out.append(member.filename)
@@ -59,23 +77,6 @@ def add_wheel(path: str, size: int, found: Binaries) -> None:
     if left_out:
         cause = f"{path} unpacks past the limit of {limit >> 20:,} MB, so {first_of(left_out[::-1])} went unread"
         found.failed.append((path, InputError(cause, "If you trust it, unpack it and scan the folder.")))
-
-
-def unpacked(path: str, member: str, name: str) -> Data:
-    try:
-        # The file has no name, so nothing is left behind however the process ends.
-        with (
-            zipfile.ZipFile(path) as wheel,
-            wheel.open(member) as packed,
-            tempfile.TemporaryFile() as file,
-        ):
-            shutil.copyfileobj(packed, file, 1 << 20)
-            file.flush()
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""
-    except _ZIP_ERRORS as error:
-        full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        next_step = "Set TMPDIR to a folder with more room." if full else "Get a fresh copy of the wheel."
-        raise InputError(f"cannot unpack {name}: {error}", next_step) from None
 
 
 def _unpack_limit(wheel_size: int) -> int:

@@ -1,0 +1,26 @@
+"""Where a report says that an instruction is."""
+
+from dataclasses import dataclass
+
+__all__ = ["Location"]
+
+
+@dataclass(frozen=True)
+class Location:
+    address: int | None = None
+    file: str | None = None
+    offset: int | None = None
+    """In the file."""
+    file_address: int | None = None
+    """The link-time address, which objdump and addr2line take."""
+    build_id: str | None = None
+    function: str | None = None
+    function_offset: int | None = None
+    source_file: str | None = None
+    source_line: int | None = None
+    source_text: str | None = None
+    package: str | None = None
+    loading: bool | None = None
+    """Whether the dynamic loader was running a library's initialisers. It takes a backtrace to know."""
+    generated: bool = False
+    """The code is in memory that no file backs, as a JIT compiler's is."""
