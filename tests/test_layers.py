@@ -1,6 +1,7 @@
 """The shape of the package: imports point one way, folders are small, and the part inside gdb needs only Python 3.6."""
 
 import ast
+import re
 import sys
 from collections import Counter, defaultdict
 from graphlib import TopologicalSorter
@@ -89,6 +90,20 @@ def test_no_imports_form_a_circle_between_files_or_between_folders():
 def test_no_folder_holds_more_than_25_python_files():
     files = Counter(path.parent for top in (PACKAGE, ROOT / "tests") for path in top.rglob("*.py"))
     assert {folder: count for folder, count in files.items() if count > 25} == {}
+
+
+def types_defined_in(path):
+    """Classes, and aliases such as `Row = tuple[str, Line]`."""
+    for node in ast.parse(path.read_text()).body:
+        if isinstance(node, ast.ClassDef):
+            yield node.name
+        elif alias := re.match(r"(_?[A-Z][a-z]\w*)(?:: TypeAlias)? = (?!TypeVar)", ast.unparse(node)):
+            yield alias[1]
+
+
+def test_no_two_types_share_a_name():
+    names = Counter(name for path in SOURCES for name in types_defined_in(path))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_part_of_the_package_has_a_layer():

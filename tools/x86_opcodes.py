@@ -12,17 +12,17 @@ import iced_x86
 from gdbext.isa import x86
 from gdbext.isa.instruction import Kind
 from gdbext.isa.x86.codes import DECODER_OPTIONS, code_flags, code_form, constant_names
-from gdbext.isa.x86.opcodes import Row
+from gdbext.isa.x86.opcodes import OpcodeRow
 
 TABLE = Path(x86.__file__).with_name("established.tsv")
 ICED_PREFIXES = {"NONE": "-", "PNP": "np", "P66": "66", "PF3": "f3", "PF2": "f2"}
 ICED_MAPS = {"NORMAL": 0, "T0F": 1, "T0F38": 2, "T0F3A": 3, "MAP5": 5, "MAP6": 6, "MAP8": 8, "MAP9": 9, "MAP10": 10}
 
 
-def merged(rows: Iterable[Row]) -> list[Row]:
+def merged(rows: Iterable[OpcodeRow]) -> list[OpcodeRow]:
     """Rows that differ in one field become one."""
     for field in ("lengths", "reg", "rm", "w", "operand"):
-        groups: dict[Row, set[str]] = defaultdict(set)
+        groups: dict[OpcodeRow, set[str]] = defaultdict(set)
         for row in rows:
             groups[row._replace(**{field: ""})].update(getattr(row, field))
         everything = {"w": "01", "reg": "01234567", "rm": "01234567"}.get(field)
@@ -31,9 +31,9 @@ def merged(rows: Iterable[Row]) -> list[Row]:
     return sorted(rows)
 
 
-def listed(rows: list[Row]) -> list[Row]:
+def listed(rows: list[OpcodeRow]) -> list[OpcodeRow]:
     """Rows that differ in opcode and mnemonic alone become one. General ones come last: the first match wins."""
-    groups: dict[tuple[bool, bool, bool, Row], list[Row]] = defaultdict(list)
+    groups: dict[tuple[bool, bool, bool, OpcodeRow], list[OpcodeRow]] = defaultdict(list)
     for row in rows:
         groups[row.mnemonic == "nop", row.prefix == "-", row.w == "-", row._replace(opcode="", mnemonic="")].append(row)
     return [
@@ -42,7 +42,7 @@ def listed(rows: list[Row]) -> list[Row]:
     ]
 
 
-def established_rows() -> Iterator[Row]:
+def established_rows() -> Iterator[OpcodeRow]:
     for code in constant_names(iced_x86.Code):
         info: Any = iced_x86.OpCodeInfo(code)  # type: ignore[arg-type]
         is_current = (
@@ -55,7 +55,7 @@ def established_rows() -> Iterator[Row]:
                 yield established_row(info, form.mnemonic, code_flags(code, 32))
 
 
-def established_row(info: Any, mnemonic: str, flags: frozenset[str]) -> Row:
+def established_row(info: Any, mnemonic: str, flags: frozenset[str]) -> OpcodeRow:
     space = constant_names(iced_x86.EncodingKind)[info.encoding].lower()
     kinds = [constant_names(iced_x86.OpCodeOperandKind)[kind] for kind in info.op_kinds()]
     opcode, operand, reg, rm = modrm_fields(info, kinds)
@@ -77,7 +77,7 @@ def established_row(info: Any, mnemonic: str, flags: frozenset[str]) -> Row:
         "l": not info.mode32,
         "w": info.is_wig32 and info.mode32,
     }
-    return Row(
+    return OpcodeRow(
         space,
         str(ICED_MAPS[constant_names(iced_x86.OpCodeTableKind)[info.table]]),
         f"{opcode:02x}",

@@ -12,7 +12,7 @@ import iced_x86
 
 from gdbext.isa import x86
 from gdbext.isa.x86.codes import DECODER_OPTIONS, blank, code_flags, code_form, constant_names
-from gdbext.isa.x86.opcodes import Row, table
+from gdbext.isa.x86.opcodes import OpcodeRow, table
 
 TABLE = Path(x86.__file__).with_name("signatures.tsv")
 Entry = tuple[str, tuple[str, str, str, str, str]]
@@ -86,7 +86,7 @@ def distinct(code: int) -> Any:
     return instruction
 
 
-def newer_classes(row: Row, mnemonic: str) -> str:
+def newer_classes(row: OpcodeRow, mnemonic: str) -> str:
     if mnemonic in IRREGULAR:
         return IRREGULAR[mnemonic]
     if mnemonic.startswith("t"):

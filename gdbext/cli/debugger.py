@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gdbext.errors import SetupError
 
-__all__ = ["LOAD_PY", "Debugger", "add_gdb_argument", "cuda_gdb_beside", "find_debugger", "usual_startup_files"]
+__all__ = ["LOAD_PY", "GdbProgram", "add_gdb_argument", "cuda_gdb_beside", "find_debugger", "usual_startup_files"]
 
 LOAD_PY = Path(__file__).absolute().parents[1] / "load.py"
 
@@ -25,7 +25,7 @@ _GET_GDB = "Install a full gdb (`apt install gdb`, `dnf install gdb`), or name o
 
 
 @dataclass(frozen=True)
-class Debugger:
+class GdbProgram:
     path: str
 
     def version(self) -> str:
@@ -115,17 +115,17 @@ def add_gdb_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gdb", default=_DEFAULT, metavar="PROGRAM", help="the gdb to use (default: gdb on PATH)")
 
 
-def find_debugger(program: str) -> Debugger:
+def find_debugger(program: str) -> GdbProgram:
     path = shutil.which(program)
     if path is None:
         raise SetupError(f"there is no program '{program}'", _GET_GDB)
-    return Debugger(os.path.abspath(path))
+    return GdbProgram(os.path.abspath(path))
 
 
-def cuda_gdb_beside(program: str) -> Debugger | None:
+def cuda_gdb_beside(program: str) -> GdbProgram | None:
     """The cuda-gdb on PATH, unless the user has named the one debugger that is meant."""
     path = shutil.which("cuda-gdb") if program == _DEFAULT else None
-    return Debugger(os.path.abspath(path)) if path else None
+    return GdbProgram(os.path.abspath(path)) if path else None
 
 
 def usual_startup_files() -> list[Path]:

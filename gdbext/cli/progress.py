@@ -11,7 +11,7 @@ from gdbext.cli.console import Console
 __all__ = ["progress_bar", "progress_in_gdb", "with_progress"]
 
 Item = TypeVar("Item")
-Report = Callable[[int, int], None]
+ShowProgress = Callable[[int, int], None]
 """Takes how much is done, and of how much."""
 
 _SECONDS_BETWEEN = 0.1
@@ -27,7 +27,7 @@ def with_progress(items: Iterable[Item], total: int, description: str) -> Iterat
 
 
 @contextmanager
-def progress_bar(description: str, in_bytes: bool = False) -> Iterator[Report | None]:
+def progress_bar(description: str, in_bytes: bool = False) -> Iterator[ShowProgress | None]:
     with ExitStack() as stack:
         bars: list[Any] = []
 
@@ -42,7 +42,7 @@ def progress_bar(description: str, in_bytes: bool = False) -> Iterator[Report | 
 
 
 @contextmanager
-def progress_in_gdb(description: str, console: Console) -> Iterator[Report | None]:
+def progress_in_gdb(description: str, console: Console) -> Iterator[ShowProgress | None]:
     show: Callable[[str], None] | None = getattr(console, "progress", None)
     if show is None:
         yield None
@@ -66,7 +66,7 @@ def _bar(description: str, in_bytes: bool) -> Any:
     )
 
 
-def _now_and_then(report: Report) -> Report:
+def _now_and_then(report: ShowProgress) -> ShowProgress:
     due = 0.0
 
     def sometimes(done: int, total: int) -> None:

@@ -8,7 +8,7 @@ from gdbext.cpu.features import AT_HWCAP, catalogue
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.cpuid import EXTENDED, OSPKE, OSXSAVE, Registers
 from gdbext.cpu.x86.identify import VENDORS
-from gdbext.cpu.x86.named import Signature, signature_for
+from gdbext.cpu.x86.named import CpuidSignature, signature_for
 from gdbext.cpu.x86.xsave import STATES
 from gdbext.isa.bits import ANYTHING, Bits, bit_for
 
@@ -55,7 +55,9 @@ class CpuAnswers:
                 index = Registers._fields.index(where.register)
                 registers[index] = registers[index].with_field(where.bit, 1, bit_for(answer))
         had = [(where.leaf, where.subleaf) for where, answer in bits.items() if where and answer]
-        signature = (cpu.model and signature_for(cpu.model)) or Signature((cpu.name or "").split(" ")[0], *_NO_MODEL)
+        signature = (cpu.model and signature_for(cpu.model)) or CpuidSignature(
+            (cpu.name or "").split(" ")[0], *_NO_MODEL
+        )
         last = max([0xA, *(leaf for leaf, _ in had if leaf < EXTENDED)])
         leaves[0, 0] = [Bits(last), *_vendor_words(signature.vendor)]
         leaves[EXTENDED, 0] = [Bits(_LAST_EXTENDED), *[ANYTHING] * 3]
@@ -70,7 +72,7 @@ def _vendor_words(vendor: str | None) -> list[Bits]:
     return [Bits(int.from_bytes(text[at : at + 4], "little")) for at in (0, 8, 4)]
 
 
-def _version(signature: Signature) -> Bits:
+def _version(signature: CpuidSignature) -> Bits:
     """Leaf 1's EAX."""
     _, family, model, stepping = signature
     known = Bits(max(family - 0xF, 0) << 20 | model >> 4 << 16 | min(family, 0xF) << 8 | (model & 0xF) << 4)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.model import Cpu, NamedCpu
 
-__all__ = ["Listing", "Version", "kernel_of", "listed_cpu", "merged_cpu", "with_model"]
+__all__ = ["KernelVersion", "Listing", "kernel_of", "listed_cpu", "merged_cpu", "with_model"]
 
-Version = tuple[int, ...]
+KernelVersion = tuple[int, ...]
 
 _UNAME = re.compile(r"\bLinux (?:version|[\w.-]{1,64}) (\d{1,2}\.\d{1,2})\.\d")
 _PROCESSOR = re.compile(r"\bprocessor\s{0,40}:\s{0,40}(\d{1,5})\b")
@@ -24,13 +24,13 @@ class Listing(NamedTuple):
     """Not shown, and not lost where the list was cut short."""
 
 
-def kernel_of(text: str, release: str | None) -> Version:
+def kernel_of(text: str, release: str | None) -> KernelVersion:
     """The oldest kernel that the text names, unless its `release` is known."""
     stated = [re.match(r"(\d+)\.(\d+)", version) for version in ([release] if release else _UNAME.findall(text))]
     return min(((int(match[1]), int(match[2])) for match in stated if match), default=(0,))
 
 
-def merged_cpu(arch: str, source: str, text: str, listings: Sequence[Listing], kernel: Version) -> Cpu:
+def merged_cpu(arch: str, source: str, text: str, listings: Sequence[Listing], kernel: KernelVersion) -> Cpu:
     """A thread may run on any core of one machine, so it has what all have. Several machines decide less."""
     shown = frozenset().union(*(listing.shown for listing in listings))
     passed_over = frozenset().union(*(listing.passed_over for listing in listings))
@@ -43,7 +43,9 @@ def merged_cpu(arch: str, source: str, text: str, listings: Sequence[Listing], k
     return replace(listed_cpu(arch, source, shown - disputed, passed_over - disputed, kernel), remarks=(remark,))
 
 
-def listed_cpu(arch: str, source: str, shown: frozenset[str], passed_over: frozenset[str], kernel: Version) -> Cpu:
+def listed_cpu(
+    arch: str, source: str, shown: frozenset[str], passed_over: frozenset[str], kernel: KernelVersion
+) -> Cpu:
     """A feature that was passed over is absent only if the kernel, `kernel` or later, is new enough to know it."""
     known = catalogue(arch)
     present = frozenset(shown & known.keys())

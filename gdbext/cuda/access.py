@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gdbext.cuda.sass import Sass, parse
 from gdbext.isa.instruction import Flow, Instruction
 
-__all__ = ["Access", "access_at"]
+__all__ = ["MemoryAccess", "access_at"]
 
 # Their addresses are generic or global. Those of shared and local memory are offsets.
 _OPCODES = {"LD", "LDG", "ST", "STG", "ATOM", "ATOMG", "RED", "REDG"}
@@ -17,7 +17,7 @@ _LEAVES = (Flow.CALL, Flow.RETURN)
 _NARROW_BYTES = {"U8": 1, "S8": 1, "U16": 2, "S16": 2}
 
 
-class Access(NamedTuple):
+class MemoryAccess(NamedTuple):
     words: tuple[tuple[str, int], ...]
     """The registers of the address, each with its shift."""
     offset: int
@@ -37,7 +37,7 @@ class Access(NamedTuple):
         return (sum(values[name] << shift for name, shift in self.words) + self.offset) % (1 << 64)
 
 
-def access_at(instructions: Sequence[Instruction], error_pc: int, pc: int) -> Access | None:
+def access_at(instructions: Sequence[Instruction], error_pc: int, pc: int) -> MemoryAccess | None:
     """None unless the registers of a thread that is now at `pc` still hold the address."""
     index = {instruction.address: number for number, instruction in enumerate(instructions)}
     if error_pc not in index or pc not in index:
@@ -50,7 +50,7 @@ def access_at(instructions: Sequence[Instruction], error_pc: int, pc: int) -> Ac
     return access
 
 
-def _access(sass: Sass) -> Access | None:
+def _access(sass: Sass) -> MemoryAccess | None:
     found = next(filter(None, map(_ADDRESS.fullmatch, sass.operands)), None)
     if found is None or sass.opcode not in _OPCODES or "E" not in sass.modifiers:
         return None
@@ -64,7 +64,7 @@ def _access(sass: Sass) -> Access | None:
             words += [(f"{term['bank']}{int(term['number']) + half}", 32 * half) for half in halves]
         offset += int(term["offset"] or "0", 16)
     size = next((_NARROW_BYTES[name] for name in sass.modifiers if name in _NARROW_BYTES), 4 * sass.access_words)
-    return Access(tuple(words), offset, size, sass.guard)
+    return MemoryAccess(tuple(words), offset, size, sass.guard)
 
 
 def _may_have_run(

@@ -15,7 +15,7 @@ from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, Reader, Section, read_he
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 
-__all__ = ["DumpFile", "Row", "Table", "has_dump_header", "opened"]
+__all__ = ["DumpFile", "DumpRow", "DumpTable", "has_dump_header", "opened"]
 
 _SHT_STRTAB, _SHT_LOUSER = 3, 0x80000000
 _IDENTITY = struct.Struct("<4sBB10xHH")  # magic, class, byte order, e_type, e_machine
@@ -28,7 +28,7 @@ _MAX_REGISTER_BYTES = 1 << 12
 _MAX_NAME_BYTES = 256
 
 
-class Table(IntEnum):
+class DumpTable(IntEnum):
     MANAGED_MEMORY = 1
     GLOBAL_MEMORY = 2
     REGISTERS = 5
@@ -48,23 +48,23 @@ class Table(IntEnum):
 
 # Only the fields that are used are named. Rows grow with the driver, so a short one is padded with zeros.
 _LAYOUTS = {
-    Table.DEVICES: (struct.Struct("<Q8x8x32xII"), "name major minor"),
-    Table.CONTEXTS: (struct.Struct("<Q"), "id"),
-    Table.MODULES: (struct.Struct("<Q"), "handle"),
-    Table.GRIDS: (struct.Struct("<Q16xQQ28xI"), "id entry module registers"),
-    Table.SMS: (struct.Struct("<8xIIQ"), "exception has_error_pc error_pc"),
-    Table.BLOCKS: (struct.Struct("<Q3I"), "grid x y z"),
-    Table.WARPS: (struct.Struct("<Q4xII4xI"), "error_pc valid_lanes active_lanes has_error_pc"),
-    Table.LANES: (struct.Struct("<Q8x5I"), "pc number x y z exception"),
-    Table.METADATA: (struct.Struct("<8xII"), "driver_major driver_minor"),
+    DumpTable.DEVICES: (struct.Struct("<Q8x8x32xII"), "name major minor"),
+    DumpTable.CONTEXTS: (struct.Struct("<Q"), "id"),
+    DumpTable.MODULES: (struct.Struct("<Q"), "handle"),
+    DumpTable.GRIDS: (struct.Struct("<Q16xQQ28xI"), "id entry module registers"),
+    DumpTable.SMS: (struct.Struct("<8xIIQ"), "exception has_error_pc error_pc"),
+    DumpTable.BLOCKS: (struct.Struct("<Q3I"), "grid x y z"),
+    DumpTable.WARPS: (struct.Struct("<Q4xII4xI"), "error_pc valid_lanes active_lanes has_error_pc"),
+    DumpTable.LANES: (struct.Struct("<Q8x5I"), "pc number x y z exception"),
+    DumpTable.METADATA: (struct.Struct("<8xII"), "driver_major driver_minor"),
 }
 # There are several of these for each thread, a million in all on a large GPU, so they are looked up on demand.
-_PER_LANE = (Table.REGISTERS, Table.PREDICATES)
-_INDEXED = {_SHT_LOUSER + table for table in Table if table not in _PER_LANE}
-_MEMORY = (Table.MANAGED_MEMORY, Table.GLOBAL_MEMORY)
+_PER_LANE = (DumpTable.REGISTERS, DumpTable.PREDICATES)
+_INDEXED = {_SHT_LOUSER + table for table in DumpTable if table not in _PER_LANE}
+_MEMORY = (DumpTable.MANAGED_MEMORY, DumpTable.GLOBAL_MEMORY)
 
 
-class Row(NamedTuple):
+class DumpRow(NamedTuple):
     section: int
     position: int
     fields: dict[str, int]
@@ -102,19 +102,19 @@ class DumpFile:
         """The addresses of the global and managed memory that was dumped."""
         self._index()
 
-    def sections(self, table: Table, parent: Row | None = None) -> list[Section]:
+    def sections(self, table: DumpTable, parent: DumpRow | None = None) -> list[Section]:
         return [section for _, section in self._children(table, parent)]
 
-    def rows(self, table: Table, parent: Row | None = None) -> Iterator[Row]:
+    def rows(self, table: DumpTable, parent: DumpRow | None = None) -> Iterator[DumpRow]:
         layout, names = _LAYOUTS[table]
         for number, section in self._children(table, parent)[:1]:
             data = self.contents(section, _MAX_TABLE_BYTES)
-            step = section.entry_size or (len(data) if table is Table.METADATA else 0)
+            step = section.entry_size or (len(data) if table is DumpTable.METADATA else 0)
             if step < struct.calcsize("Q") or len(data) % step:
                 self.incomplete |= bool(data)
             for position in range(len(data) // step if step >= struct.calcsize("Q") else 0):
                 row = data[position * step : (position + 1) * step].ljust(layout.size, b"\0")
-                yield Row(number, position, dict(zip(names.split(), layout.unpack_from(row), strict=True)))
+                yield DumpRow(number, position, dict(zip(names.split(), layout.unpack_from(row), strict=True)))
 
     def contents(self, section: Section, limit: int) -> bytes:
         data = self.read(section.offset, section.size) if section.size <= limit else b""
@@ -125,10 +125,10 @@ class DumpFile:
         data = self.contents(section, _MAX_REGISTER_BYTES)
         return struct.unpack_from(f"<{len(data) // 4}I", data)
 
-    def lane_sections(self, lanes: Row) -> dict[tuple[Table, int], Section]:
+    def lane_sections(self, lanes: DumpRow) -> dict[tuple[DumpTable, int], Section]:
         """The registers and predicates of the table that `lanes` is a row of, by kind and row."""
         found = (s for _, s in self._scan({_SHT_LOUSER + table for table in _PER_LANE}, lanes.section))
-        return {(Table(section.type - _SHT_LOUSER), section.info): section for section in found}
+        return {(DumpTable(section.type - _SHT_LOUSER), section.info): section for section in found}
 
     def string(self, offset: int) -> str | None:
         if self._strings is None or offset >= self._strings.size:
@@ -136,7 +136,7 @@ class DumpFile:
         text, ended, _ = self.read(self._strings.offset + offset, _MAX_NAME_BYTES).partition(b"\0")
         return text.decode(errors="replace") if text and ended else None
 
-    def _children(self, table: Table, parent: Row | None) -> list[tuple[int, Section]]:
+    def _children(self, table: DumpTable, parent: DumpRow | None) -> list[tuple[int, Section]]:
         return self._tables.get((table, *((parent.section, parent.position) if parent else (0, 0))), [])
 
     def _index(self) -> None:
@@ -151,7 +151,7 @@ class DumpFile:
             elif table in _MEMORY:
                 self.memory.append(range(section.address, section.address + section.size))
             else:
-                parent = (0, 0) if table in (Table.DEVICES, Table.METADATA) else (section.link, section.info)
+                parent = (0, 0) if table in (DumpTable.DEVICES, DumpTable.METADATA) else (section.link, section.info)
                 self._tables.setdefault((table, *parent), []).append((number, section))
         self._strings = self._named(".strtab", strings)
 

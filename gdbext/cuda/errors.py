@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gdbext.tables import read_table
 
-__all__ = ["CudaError", "Message", "all_errors", "error_for", "error_named", "error_numbered", "messages"]
+__all__ = ["CudaError", "ErrorMessage", "all_errors", "error_for", "error_named", "error_numbered", "messages"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class CudaError:
 
 
 @dataclass(frozen=True)
-class Message:
+class ErrorMessage:
     """NVIDIA's words for an error."""
 
     text: str
@@ -59,8 +59,8 @@ def error_numbered(number: int) -> CudaError:
 
 
 @cache
-def messages() -> tuple[Message, ...]:
-    return tuple(Message(row["message"], error_for(int(row["code"])), bool(row["alone"])) for row in _rows())
+def messages() -> tuple[ErrorMessage, ...]:
+    return tuple(ErrorMessage(row["message"], error_for(int(row["code"])), bool(row["alone"])) for row in _rows())
 
 
 @cache

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from gdbext.cuda.targets import Fit, GpuCode, Target, fit
+from gdbext.cuda.targets import Fit, GpuCode, GpuTarget, fit
 from gdbext.elf.archive import ARCHIVE_MAGIC, members
 from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, header_in
@@ -44,7 +44,7 @@ class FatBinary:
     relocatable: bool = field(default=False, compare=False)
     """From `-rdc=true`. What was linked from it is another fat binary."""
 
-    def fit(self, gpu: Target, driver: str | None = None) -> Fit:
+    def fit(self, gpu: GpuTarget, driver: str | None = None) -> Fit:
         found = fit(self.images, gpu, driver)
         return Fit.UNKNOWN if found.fails and not self.complete else found
 
@@ -72,15 +72,15 @@ def fat_binaries_at(path: str, data: Data | None = None) -> list[FatBinary]:
     return [found for part in parts if header_in(part) for found in fat_binaries(ElfFile(path, part))]
 
 
-def cubin_target(elf: ElfFile) -> Target | None:
+def cubin_target(elf: ElfFile) -> GpuTarget | None:
     """None for any other ELF file. A cubin does not record the `f` suffix, which changes nothing for SASS."""
     abi, machine = _CUBIN_IDENT.unpack_from(elf.data)
     if machine != EM_CUDA or elf.header.type == ET_CORE:
         return None
     flags = elf.header.flags
     if abi < 8:
-        return Target(flags & 0xFF, "a" if flags & _ABI_7_ARCH_SPECIFIC else "")
-    return Target(flags >> 8 & 0xFF, "a" if flags & _ABI_8_ARCH_SPECIFIC or _marked_arch_specific(elf) else "")
+        return GpuTarget(flags & 0xFF, "a" if flags & _ABI_7_ARCH_SPECIFIC else "")
+    return GpuTarget(flags >> 8 & 0xFF, "a" if flags & _ABI_8_ARCH_SPECIFIC or _marked_arch_specific(elf) else "")
 
 
 def _marked_arch_specific(elf: ElfFile) -> bool:
@@ -125,5 +125,5 @@ def _entries(data: Data, at: int, end: int) -> Iterator[tuple[GpuCode | None, in
         at += header_size + payload_size
         if header_size < _ENTRY.size or at > end or sm > 999:
             return
-        target = Target(sm, "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else "")
+        target = GpuTarget(sm, "a" if flags & _ARCH_SPECIFIC else "f" if flags & _FAMILY_SPECIFIC else "")
         yield GpuCode(target, (major, minor) if kind == _PTX else None) if kind in (_PTX, _CUBIN) else None, at

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from gdbext.cuda.errors import CudaError, Message, error_named, error_numbered, messages
+from gdbext.cuda.errors import CudaError, ErrorMessage, error_named, error_numbered, messages
 
 __all__ = ["Mention", "mentions_in"]
 
@@ -107,7 +107,7 @@ def _by_message(line: str) -> Iterator[_Hit]:
             yield hit
 
 
-def _is_from_cuda(line: str, hit: _Hit, message: Message) -> bool:
+def _is_from_cuda(line: str, hit: _Hit, message: ErrorMessage) -> bool:
     # The C library has some of the same words, with a capital: "Invalid argument".
     if not line.startswith(message.text, hit.start):
         return False
@@ -116,7 +116,7 @@ def _is_from_cuda(line: str, hit: _Hit, message: Message) -> bool:
 
 
 @cache
-def _message_index() -> tuple[re.Pattern[str], dict[str, Message]]:
+def _message_index() -> tuple[re.Pattern[str], dict[str, ErrorMessage]]:
     by_text = {message.text.lower().rstrip("."): message for message in reversed(messages())}
     longest_first = sorted(by_text, key=len, reverse=True)
     return re.compile(rf"(?<![a-z])(?:{'|'.join(map(re.escape, longest_first))})(?![a-z])"), by_text

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gdbext.cuda.targets import Target
+from gdbext.cuda.targets import GpuTarget
 
 __all__ = ["INSTRUCTION_BYTES", "OLDEST_SM", "disassemble", "programs"]
 
@@ -30,7 +30,7 @@ def programs() -> list[str]:
     return [path for path in dict.fromkeys([*found, shutil.which("nvdisasm")]) if path and os.access(path, os.X_OK)]
 
 
-def disassemble(code: bytes, gpu: Target) -> dict[int, str]:
+def disassemble(code: bytes, gpu: GpuTarget) -> dict[int, str]:
     """By offset, which is also how branches name their targets. Empty if any of the code is refused."""
     # The `a` form of an architecture has all of its instructions.
     name = f"SM{gpu.sm}{'a' if gpu.sm >= _FIRST_WITH_SUFFIX else ''}"

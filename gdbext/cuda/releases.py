@@ -7,9 +7,18 @@ from pathlib import Path
 
 from gdbext.tables import read_table
 
-__all__ = ["Release", "Version", "compiles", "dotted", "first_for_gpu", "first_for_ptx", "first_without", "release_of"]
+__all__ = [
+    "DottedVersion",
+    "Release",
+    "compiles",
+    "dotted",
+    "first_for_gpu",
+    "first_for_ptx",
+    "first_without",
+    "release_of",
+]
 
-Version = tuple[int, int]
+DottedVersion = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -17,7 +26,7 @@ class Release:
     cuda: str
     driver: int
     """The driver's branch: 575 for 575.57.08."""
-    ptx: Version
+    ptx: DottedVersion
     adds: frozenset[int]
     drops: frozenset[int]
 
@@ -28,7 +37,7 @@ def release_of(driver: str | None) -> Release | None:
     return next((release for release in _releases() if release.driver == branch), None)
 
 
-def compiles(driver: str | None, ptx: Version) -> bool | None:
+def compiles(driver: str | None, ptx: DottedVersion) -> bool | None:
     """Whether the driver accepts this PTX version. A branch between two releases is like one or the other."""
     branch = _branch(driver)
     if branch is None:
@@ -38,7 +47,7 @@ def compiles(driver: str | None, ptx: Version) -> bool | None:
     return False if any(branch <= release.driver and release.ptx < ptx for release in _releases()) else None
 
 
-def first_for_ptx(ptx: Version) -> Release | None:
+def first_for_ptx(ptx: DottedVersion) -> Release | None:
     return next((release for release in _releases() if ptx <= release.ptx), None)
 
 
@@ -50,7 +59,7 @@ def first_without(sm: int) -> Release | None:
     return next((release for release in _releases() if sm in release.drops), None)
 
 
-def dotted(version: Version) -> str:
+def dotted(version: DottedVersion) -> str:
     return f"{version[0]}.{version[1]}"
 
 

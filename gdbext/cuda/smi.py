@@ -3,7 +3,7 @@
 import subprocess
 from dataclasses import dataclass
 
-from gdbext.cuda.targets import Target, target_named
+from gdbext.cuda.targets import GpuTarget, target_named
 
 __all__ = ["LocalGpu", "local_gpus"]
 
@@ -12,7 +12,7 @@ _QUERY = ("nvidia-smi", "--query-gpu=compute_cap,driver_version,name", "--format
 
 @dataclass(frozen=True)
 class LocalGpu:
-    sm: Target
+    sm: GpuTarget
     driver: str
     name: str
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
-from gdbext.cuda.releases import Version, compiles
+from gdbext.cuda.releases import DottedVersion, compiles
 from gdbext.errors import UsageError
 
-__all__ = ["Fit", "GpuCode", "Target", "fit", "gencode", "parse_gpu", "target_named", "torch_arch_list"]
+__all__ = ["Fit", "GpuCode", "GpuTarget", "fit", "gencode", "parse_gpu", "target_named", "torch_arch_list"]
 
 _NAME = re.compile(r"(?:sm_?|compute_)?(?P<major>[2-9]|[12][0-9])\.?(?P<minor>[0-9])(?P<suffix>[af]?)")
 # CUDA 13 gave sm_101 the name sm_110. It is a family of its own, though its old number lies within another's.
@@ -18,7 +18,7 @@ _INTEGRATED = frozenset({32, 53, 62, 72, 87, 88, 110})
 
 
 @dataclass(frozen=True, order=True)
-class Target:
+class GpuTarget:
     sm: int
     """86 for compute capability 8.6."""
     suffix: str = ""
@@ -32,11 +32,11 @@ class Target:
 class GpuCode:
     """One image of a fat binary: SASS, or PTX, which the driver compiles."""
 
-    target: Target
-    ptx: Version | None = None
+    target: GpuTarget
+    ptx: DottedVersion | None = None
     """The PTX ISA version; None for SASS."""
 
-    def suits(self, gpu: Target) -> bool:
+    def suits(self, gpu: GpuTarget) -> bool:
         """Whatever the driver."""
         built, actual = (_RENAMED.get(sm, sm) for sm in (self.target.sm, gpu.sm))
         if self.target.suffix == "a":
@@ -66,22 +66,22 @@ class Fit(Enum):
         return self in (Fit.DRIVER_TOO_OLD, Fit.GPU_TOO_OLD, Fit.GPU_TOO_NEW, Fit.GPU_LEFT_OUT)
 
 
-def target_named(text: str) -> Target | None:
+def target_named(text: str) -> GpuTarget | None:
     """From "sm_90a", "compute_80", "8.6" or "86"."""
     match = _NAME.fullmatch(text.strip().lower())
-    return Target(int(match["major"] + match["minor"]), match["suffix"]) if match else None
+    return GpuTarget(int(match["major"] + match["minor"]), match["suffix"]) if match else None
 
 
-def parse_gpu(text: str) -> Target:
+def parse_gpu(text: str) -> GpuTarget:
     """A suffix describes code, not a GPU, so "sm_90a" is the GPU sm_90."""
     target = target_named(text)
     if target is None:
         query = "nvidia-smi --query-gpu=compute_cap --format=csv"
         raise UsageError(f"{text!r} is not a GPU architecture", f"Write it like sm_86 or 8.6; `{query}` shows it.")
-    return Target(target.sm)
+    return GpuTarget(target.sm)
 
 
-def fit(images: Iterable[GpuCode], gpu: Target, driver: str | None = None) -> Fit:
+def fit(images: Iterable[GpuCode], gpu: GpuTarget, driver: str | None = None) -> Fit:
     """Whether the driver can pick one of these images for the GPU, and if not, why."""
     held = set(images)
     suited = [image for image in held if image.suits(gpu)]
@@ -96,9 +96,9 @@ def fit(images: Iterable[GpuCode], gpu: Target, driver: str | None = None) -> Fi
     return Fit.GPU_TOO_NEW if all(image.target.sm < gpu.sm for image in held) else Fit.GPU_LEFT_OUT
 
 
-def gencode(gpu: Target) -> str:
+def gencode(gpu: GpuTarget) -> str:
     return f"-gencode arch=compute_{gpu.sm},code=sm_{gpu.sm}"
 
 
-def torch_arch_list(gpu: Target) -> str:
+def torch_arch_list(gpu: GpuTarget) -> str:
     return f"TORCH_CUDA_ARCH_LIST={gpu.sm // 10}.{gpu.sm % 10}"

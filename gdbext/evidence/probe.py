@@ -18,7 +18,7 @@ from gdbext.evidence.targets.core import CoreTarget
 from gdbext.evidence.targets.target import Frame, Origin, Target, read_words
 from gdbext.isa.instruction import Flow
 
-__all__ = ["Guard", "guard_around", "handler_waiting"]
+__all__ = ["ProbeGuard", "guard_around", "handler_waiting"]
 
 _INSTALLS = re.compile(r"_*(libc_|sysv_|bsd_)?(sigaction|signal)")
 _SAVES_CONTEXT = re.compile(r"_*(sig)?setjmp")
@@ -33,7 +33,7 @@ _STACK_WORDS = 32
 _LINK_REGISTERS = ("x30", "lr", "ra")
 
 
-class Guard(NamedTuple):
+class ProbeGuard(NamedTuple):
     """Code around an instruction that is ready to survive its fault."""
 
     function: str
@@ -64,7 +64,7 @@ def handler_waiting(target: Target) -> bool | None:
 
 def guard_around(
     program: Program, pc: int, sp: int | None, registers: Mapping[str, int], frames: list[Frame] | None = None
-) -> Guard | None:
+) -> ProbeGuard | None:
     function = program.function_at(pc) if program.decodable else None
     if function is None:
         return None
@@ -83,8 +83,8 @@ def guard_around(
             conduct = {_conduct(program, handler) for handler in _functions_at(program, taken)}
             steps_over = _Conduct.STEPS_OVER in conduct and _Conduct.DIES not in conduct
             jumps_back = saver and (_Conduct.JUMPS_BACK in conduct or not conduct)
-            return Guard(_name(saver or link), installs=True) if steps_over or jumps_back else None
-    return Guard(_name(saver), installs=False) if saver else None
+            return ProbeGuard(_name(saver or link), installs=True) if steps_over or jumps_back else None
+    return ProbeGuard(_name(saver), installs=False) if saver else None
 
 
 def _name(function: Function) -> str:

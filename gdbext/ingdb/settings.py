@@ -50,7 +50,7 @@ class _Cpu(gdb.Parameter):
         return "gdbext judges {}.".format("the CPU that crashed" if svalue == "auto" else "the CPU " + svalue)
 
 
-class _AutoExplain(gdb.Parameter):
+class _AutoExplainSetting(gdb.Parameter):
     """When on, gdbext gives its verdict in a few lines as the program stops on SIGILL or dies of a CUDA error, or as
     you open the core of either. explain-sigill and explain-cuda have the whole report."""
 
@@ -72,4 +72,4 @@ def register() -> None:
     _Prefix("set")
     _Prefix("show")
     _Cpu()
-    _AutoExplain()
+    _AutoExplainSetting()

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from gdbext.isa.bits import ANYTHING, Bits, bit_for
 from gdbext.isa.tracing import FLAGS, Step
 
-__all__ = ["BELOW", "LESS", "SIGN", "ZERO", "Answers", "Machine", "Semantics", "chosen"]
+__all__ = ["BELOW", "LESS", "SIGN", "ZERO", "Answers", "MachineState", "Semantics", "chosen"]
 
 # The flags, as the bits of one value. Every condition is that one of some is set, or that none is.
 ZERO, BELOW, SIGN, LESS = 1, 2, 4, 8
@@ -25,7 +25,7 @@ class Answers(Protocol):
 
 
 @dataclass
-class Machine:
+class MachineState:
     answers: Answers
     word_size: int
     unwritten: Callable[[int], Bits]
@@ -82,11 +82,11 @@ class Machine:
         """Of the last three, only the lowest bit counts."""
         self[FLAGS] = (~bit_for(nonzero.truth)).low(1) | below.low(1) << 1 | sign.low(1) << 2 | less.low(1) << 3
 
-    def copy(self) -> "Machine":
+    def copy(self) -> "MachineState":
         contents = dict(self.registers), dict(self.words), dict(self.fields)
-        return Machine(self.answers, self.word_size, self.unwritten, *contents)
+        return MachineState(self.answers, self.word_size, self.unwritten, *contents)
 
-    def merge(self, other: "Machine", widen: bool = False) -> bool:
+    def merge(self, other: "MachineState", widen: bool = False) -> bool:
         """Keeps what holds of both, and says whether that is less. With `widen`, nothing of a value that differs."""
         return any(
             [
@@ -113,11 +113,11 @@ def chosen(truth: bool | None, if_so: Bits, if_not: Bits) -> Bits:
 class Semantics(Protocol):
     """Covers the integer instructions that tests of the CPU are made of. The others leave their results unknown."""
 
-    def perform(self, step: Step, machine: Machine, linked: int | None) -> None:
+    def perform(self, step: Step, machine: MachineState, linked: int | None) -> None:
         """An instruction that goes on to the next. In an object file, `linked` is the address that it refers to."""
 
-    def is_taken(self, step: Step, machine: Machine) -> bool | None:
+    def is_taken(self, step: Step, machine: MachineState) -> bool | None:
         """A conditional branch."""
 
-    def target(self, step: Step, machine: Machine, linked: int | None) -> int | None:
+    def target(self, step: Step, machine: MachineState, linked: int | None) -> int | None:
         """An indirect jump or call."""

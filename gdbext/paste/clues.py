@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-__all__ = ["HEX", "Clue", "Listed", "Place", "Remark", "Stop"]
+__all__ = ["HEX", "Clue", "Listed", "Remark", "Stop", "TopFrame"]
 
 HEX = "[0-9a-fA-F]{1,16}"
 
@@ -21,7 +21,7 @@ class Stop:
 
 
 @dataclass(frozen=True)
-class Place:
+class TopFrame:
     """The innermost frame of a stop."""
 
     at: int
@@ -63,4 +63,4 @@ class Remark:
     value: str = ""
 
 
-Clue = Stop | Place | Listed | Remark
+Clue = Stop | TopFrame | Listed | Remark

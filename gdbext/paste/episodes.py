@@ -3,7 +3,7 @@
 import re
 import signal
 
-from gdbext.paste.clues import Clue, Listed, Place, Remark, Stop
+from gdbext.paste.clues import Clue, Listed, Remark, Stop, TopFrame
 
 __all__ = ["RAISERS", "about_the_fault"]
 
@@ -36,7 +36,7 @@ def _survived_until(clues: list[Clue]) -> int:
             stop = clue
             if clue.signal not in (signal.SIGILL, signal.SIGABRT, signal.SIGTRAP):
                 survived, resumed = resumed, None
-        elif isinstance(clue, Place):
+        elif isinstance(clue, TopFrame):
             elsewhere = previous is not None and (clue.address, clue.function) != (previous.address, previous.function)
             raising = RAISERS.match(clue.function or "") or _C_LIBRARY.search(clue.file or "")
             if resumed is not None and stop and stop.signal == signal.SIGILL and elsewhere and not raising:

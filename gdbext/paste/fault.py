@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 from itertools import chain
 from typing import NamedTuple
 
-from gdbext.paste.clues import Clue, Listed, Place, Stop
+from gdbext.paste.clues import Clue, Listed, Stop, TopFrame
 from gdbext.paste.episodes import RAISERS, about_the_fault
 
 __all__ = ["TextFault", "fault_in"]
@@ -23,7 +23,7 @@ _ANOTHER_FRAME = "The listed instruction is of another frame than the one that f
 
 class TextFault(NamedTuple):
     stop: Stop | None
-    place: Place | None = None
+    place: TopFrame | None = None
     listed: Listed | None = None
     warnings: tuple[str, ...] = ()
     raised: bool = False
@@ -47,7 +47,7 @@ def fault_in(clues: list[Clue]) -> TextFault:
     if place:
         place = _with_details(place, faulting)
     elif stop.address is not None:
-        place = Place(stop.at, "signal", stop.address)
+        place = TopFrame(stop.at, "signal", stop.address)
     listed, warning = _instruction(listings, place, faulting)
     if (
         listed
@@ -55,7 +55,7 @@ def fault_in(clues: list[Clue]) -> TextFault:
         and (place is None or place.address in (None, listed.address) or listed.tool == "objdump")
     ):
         place = replace(
-            place or Place(listed.at, listed.tool, listed.address),
+            place or TopFrame(listed.at, listed.tool, listed.address),
             function=listed.function,
             function_offset=listed.function_offset,
         )
@@ -80,16 +80,16 @@ def _stop(stops: list[Stop], listings: list[Listed]) -> Stop | None:
     return next(chain(stated, stops, marked), None)
 
 
-def _own_places(clues: list[Clue]) -> list[Place]:
+def _own_places(clues: list[Clue]) -> list[TopFrame]:
     """Debuggers print the innermost frame of every thread, and at breakpoints; the fault's follows the signal."""
-    places: list[Place] = []
+    places: list[TopFrame] = []
     awaited = True
     first_stop = next((c.at for c in clues if isinstance(c, Stop) and c.signal == signal.SIGILL and not c.mentioned), 0)
-    later = any(isinstance(clue, Place) and clue.at >= first_stop for clue in clues)
+    later = any(isinstance(clue, TopFrame) and clue.at >= first_stop for clue in clues)
     for clue in (c for c in clues if c.at >= first_stop or not later):
         if isinstance(clue, Stop):
             awaited = True
-        elif isinstance(clue, Place) and (
+        elif isinstance(clue, TopFrame) and (
             awaited or clue.below_handler or any(p.address == clue.address for p in places)
         ):
             places.append(clue)
@@ -97,16 +97,18 @@ def _own_places(clues: list[Clue]) -> list[Place]:
     return places
 
 
-def _with_details(place: Place, others: list[Place]) -> Place:
+def _with_details(place: TopFrame, others: list[TopFrame]) -> TopFrame:
     """The same frame is often printed twice, and cut short once."""
     for other in (o for o in others if o.address == place.address or None in (o.address, place.address)):
         if other.address == place.address or other.function == place.function or other.tool != place.tool:
-            known = {f.name: getattr(other, f.name) for f in fields(Place) if getattr(place, f.name) is None}
+            known = {f.name: getattr(other, f.name) for f in fields(TopFrame) if getattr(place, f.name) is None}
             place = replace(place, **known)
     return place
 
 
-def _instruction(listings: list[Listed], place: Place | None, places: list[Place]) -> tuple[Listed | None, str | None]:
+def _instruction(
+    listings: list[Listed], place: TopFrame | None, places: list[TopFrame]
+) -> tuple[Listed | None, str | None]:
     # A later stop of the same session, somewhere else, is the handler's raising of the signal.
     places = [other for other in places if place and _may_be_the_same(place, other)]
     pcs = [p.address for p in (place, *places) if p and p.address is not None]
@@ -135,7 +137,7 @@ def _instruction(listings: list[Listed], place: Place | None, places: list[Place
     return None, _ANOTHER_FRAME if marked else None
 
 
-def _may_be_the_same(place: Place, other: Place) -> bool:
+def _may_be_the_same(place: TopFrame, other: TopFrame) -> bool:
     if other.tool == place.tool:
         return (other.function, other.file) == (place.function, place.file)
     return place.address is None or other.address is None or (place.address - other.address) % _PAGE == 0
@@ -160,14 +162,14 @@ def _merged(listings: list[Listed]) -> Listed:
     return replace(texts, data=longest.data, arch=longest.arch or texts.arch)
 
 
-def _same_spot(listed: Listed, place: Place) -> bool:
+def _same_spot(listed: Listed, place: TopFrame) -> bool:
     """Libraries load at other addresses from run to run, but at whole pages."""
     if listed.address is None or place.address is None or (listed.address - place.address) % _PAGE:
         return False
     return None in (listed.function, place.function) or listed.function == place.function
 
 
-def _in_file(listings: list[Listed], place: Place) -> Listed | None:
+def _in_file(listings: list[Listed], place: TopFrame) -> Listed | None:
     rows = [listed for listed in listings if listed.address is not None and not listed.marked]
     wanted = place.file_address if place.file_address is not None else place.offset
     matches = [listed for listed in rows if listed.address == wanted]

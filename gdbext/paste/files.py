@@ -17,7 +17,7 @@ from gdbext.evidence.code.program import Program
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.targets.target import Debugger, Origin, Region, Thread
-from gdbext.paste.clues import Place
+from gdbext.paste.clues import TopFrame
 
 __all__ = ["with_named_file"]
 
@@ -52,7 +52,7 @@ class _FileTarget:
         return {}
 
 
-def with_named_file(crash: Crash, place: Place, search: Search) -> Crash:
+def with_named_file(crash: Crash, place: TopFrame, search: Search) -> Crash:
     elf = next(_supplied(place.file, search), None) if place.file and crash.location else None
     if elf is None or crash.location is None:
         return crash
@@ -107,7 +107,7 @@ def _supplied(path: str, search: Search) -> Iterator[ElfFile]:
             continue
 
 
-def _linked_address(elf: ElfFile, place: Place) -> int | None:
+def _linked_address(elf: ElfFile, place: TopFrame) -> int | None:
     code = [segment for segment in elf.loads if segment.executable]
     if place.mapping and place.address is not None:
         start, size = place.mapping

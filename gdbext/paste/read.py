@@ -16,7 +16,7 @@ from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Origin, Signal
 from gdbext.isa.instruction import Kind
 from gdbext.paste import clean
-from gdbext.paste.clues import Clue, Place, Remark, Stop
+from gdbext.paste.clues import Clue, Remark, Stop, TopFrame
 from gdbext.paste.cuda import cuda_in
 from gdbext.paste.fault import TextFault, fault_in
 from gdbext.paste.files import with_named_file
@@ -61,7 +61,7 @@ def _richness(crash: Crash) -> tuple[bool, ...]:
     return tuple(map(bool, (stated, settled, location.function, location.file, pasted.refused_level)))
 
 
-def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, Place | None]:
+def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, TopFrame | None]:
     clues = clues_in(text)
     fault = fault_in(clues)
     remarks = {clue.kind: clue.value for clue in reversed(clues) if isinstance(clue, Remark)}
@@ -142,7 +142,7 @@ def _family(arch: str) -> str:
     return "x86_64" if arch == "i386" else arch
 
 
-def _location(place: Place, remarks: dict[str, str]) -> Location:
+def _location(place: TopFrame, remarks: dict[str, str]) -> Location:
     source_file, source_line = place.source or (None, None)
     return Location(
         place.address,

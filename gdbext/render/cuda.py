@@ -5,7 +5,7 @@ from typing import Any
 
 from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.cuda.opcodes import tried_architectures
-from gdbext.render.document import Code, Line, Marked
+from gdbext.render.document import Code, Marked, Row
 from gdbext.render.phrases import joined, short_name
 
 __all__ = ["architectures_in_brief", "cuda_object", "cuda_rows"]
@@ -20,7 +20,7 @@ _SOURCES = {
 }
 
 
-def cuda_rows(failure: CudaFailure) -> Iterator[tuple[str, Line]]:
+def cuda_rows(failure: CudaFailure) -> Iterator[Row]:
     fault = failure.fault or DeviceFault()
     if error := failure.error:
         source = f" (from {_SOURCES[failure.source]})" if failure.source in _SOURCES else ""

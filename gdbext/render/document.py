@@ -3,7 +3,20 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-__all__ = ["Block", "Code", "Document", "Fields", "Heading", "Line", "Marked", "Paragraph", "Span", "Steps", "Table"]
+__all__ = [
+    "Block",
+    "Code",
+    "Document",
+    "Fields",
+    "Heading",
+    "Line",
+    "Marked",
+    "Paragraph",
+    "Row",
+    "Span",
+    "Steps",
+    "Table",
+]
 
 
 class Code(NamedTuple):
@@ -21,6 +34,8 @@ class Marked(NamedTuple):
 
 Span = str | Code | Marked
 Line = Sequence[Span]
+Row = tuple[str, Line]
+"""A label and its value."""
 
 
 class Heading(NamedTuple):
@@ -32,7 +47,7 @@ class Paragraph(NamedTuple):
 
 
 class Fields(NamedTuple):
-    rows: Sequence[tuple[str, Line]]
+    rows: Sequence[Row]
     """A row without a label continues the one before."""
 
 

@@ -8,7 +8,20 @@ from gdbext.evidence.code.location import Location
 from gdbext.evidence.targets.target import Frame
 from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.cuda import architectures_in_brief, cuda_rows
-from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Paragraph, Span, Steps, Table
+from gdbext.render.document import (
+    Block,
+    Code,
+    Document,
+    Fields,
+    Heading,
+    Line,
+    Marked,
+    Paragraph,
+    Row,
+    Span,
+    Steps,
+    Table,
+)
 from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
 from gdbext.render.usage import usage_in_brief
 from gdbext.words import counted
@@ -25,8 +38,6 @@ _ALWAYS_FAULTS = {
     Kind.TRAP: "a deliberate trap, which faults on every CPU",
     Kind.PRIVILEGED: "faults outside the kernel",
 }
-
-Row = tuple[str, Line]
 
 
 def report_document(report: Report) -> Document:

@@ -17,7 +17,7 @@ from gdbext.isa.instruction import Instruction, Kind
 from gdbext.render.json import Result
 from gdbext.render.scan_json import scan_from
 from gdbext.render.schema import SCHEMA, Object
-from gdbext.usage.function import Access, Place, VectorUsage
+from gdbext.usage.function import Access, FaultingInstruction, VectorUsage
 
 __all__ = ["from_dict", "saved_objects"]
 
@@ -163,7 +163,10 @@ def _usage(saved: Object) -> VectorUsage:
         _names(saved["missing"]),
         tuple(saved.get("unknown", ())),
         tuple(saved.get("disabled", ())),
-        tuple(Place(int(p["address"], 16), p["text"], tuple(p["missing"])) for p in saved.get("would_fault", ())),
+        tuple(
+            FaultingInstruction(int(p["address"], 16), p["text"], tuple(p["missing"]))
+            for p in saved.get("would_fault", ())
+        ),
         saved.get("faulting_instructions", 0),
         saved.get("undecoded_bytes", 0),
         values and {name: value and bytes.fromhex(value[2:])[::-1] for name, value in values.items()},

@@ -8,7 +8,7 @@ from dataclasses import replace
 from gdbext.cpu.features import levels
 from gdbext.cpu.model import Support
 from gdbext.evidence.code.demangle import readable_names
-from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Span, Steps, Table
+from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Row, Span, Steps, Table
 from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
 from gdbext.scan.verdict.results import Extension, FileScan, Outcome, Place, Reason, Scan
 from gdbext.words import counted
@@ -22,8 +22,6 @@ _TONES: dict[Outcome, Marked] = {
 }
 _MOST_FILES, _MOST_WARNINGS, _MOST_CALLS = 15, 8, 8
 _WIDTH, _NARROWEST_EXAMPLE = 100, 24
-
-Row = tuple[str, Line]
 
 
 def scan_document(scan: Scan, each: bool = False, origin: str = "file") -> Document:

@@ -13,7 +13,7 @@ _WIDEST, _NARROWEST = 100, 40
 _STYLES = {"bad": "bold red", "doubt": "yellow", "quiet": "dim", "plain": ""}
 _WORDS = re.compile(r"(?:`[^`]*`|[^ ])+| +")  # a command is not broken, so that it can be copied
 
-Piece = tuple[str, str]
+StyledText = tuple[str, str]
 """Text and its style."""
 
 
@@ -21,7 +21,7 @@ def as_text(document: Document, width: int = 0, colour: bool = False) -> str:
     """`width` is the terminal's, if there is one; `sys.maxsize` stops all wrapping."""
     if width != sys.maxsize:
         width = max(_NARROWEST, min(width or _WIDEST, _WIDEST))
-    lines: list[list[Piece]] = []
+    lines: list[list[StyledText]] = []
     previous: Block | None = None
     for block in document:
         if previous and (previous is document[0] or isinstance(block, Heading | Paragraph)):
@@ -32,7 +32,7 @@ def as_text(document: Document, width: int = 0, colour: bool = False) -> str:
     return "".join("".join(paint(*piece) for piece in line).rstrip() + "\n" for line in lines)
 
 
-def _lines(block: Block, width: int) -> Iterator[list[Piece]]:
+def _lines(block: Block, width: int) -> Iterator[list[StyledText]]:
     match block:
         case Heading(line):
             yield from _wrapped("", line, width, "bold")
@@ -49,7 +49,7 @@ def _lines(block: Block, width: int) -> Iterator[list[Piece]]:
             yield from _table([header, *rows] if header else rows)
 
 
-def _table(rows: Sequence[Sequence[Span]]) -> Iterator[list[Piece]]:
+def _table(rows: Sequence[Sequence[Span]]) -> Iterator[list[StyledText]]:
     cells = [[_piece(span) for span in row] for row in rows]
     widths = [max(len(row[i][0]) for row in cells if i < len(row)) for i in range(max(map(len, cells), default=0))]
     for row in cells:
@@ -60,8 +60,8 @@ def _table(rows: Sequence[Sequence[Span]]) -> Iterator[list[Piece]]:
         ]
 
 
-def _wrapped(prefix: str, line: Line, width: int, style: str = "") -> Iterator[list[Piece]]:
-    current: list[Piece] = [(prefix, "")]
+def _wrapped(prefix: str, line: Line, width: int, style: str = "") -> Iterator[list[StyledText]]:
+    current: list[StyledText] = [(prefix, "")]
     used, gap = len(prefix), ""
     for word in _words(line, style):
         size = sum(len(text) for text, _ in word)
@@ -76,9 +76,9 @@ def _wrapped(prefix: str, line: Line, width: int, style: str = "") -> Iterator[l
     yield current
 
 
-def _words(line: Line, style: str) -> list[list[Piece]]:
+def _words(line: Line, style: str) -> list[list[StyledText]]:
     """Runs of spaces, and what stands between them, which may be pieces of several spans."""
-    words: list[list[Piece]] = []
+    words: list[list[StyledText]] = []
     for span in line:
         text, own_style = _piece(span)
         for part in _WORDS.findall(text) if isinstance(span, str) else [text] * bool(text):
@@ -89,7 +89,7 @@ def _words(line: Line, style: str) -> list[list[Piece]]:
     return words
 
 
-def _piece(span: Span) -> Piece:
+def _piece(span: Span) -> StyledText:
     if isinstance(span, str):
         return printable(span), ""
     return printable(span.text), "cyan" if isinstance(span, Code) else _STYLES[span.tone]

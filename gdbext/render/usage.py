@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Span, Steps, Table
+from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Row, Span, Steps, Table
 from gdbext.render.phrases import joined, marked, short_name
 from gdbext.usage.function import Access, VectorUsage
 from gdbext.words import counted
@@ -54,12 +54,12 @@ def _heading(usage: VectorUsage) -> Heading:
     return Heading(["Vector registers in ", *name, f": {counted(usage.instructions, 'instruction')}, {widest}"])
 
 
-def _extensions(usage: VectorUsage) -> list[tuple[str, Line]]:
+def _extensions(usage: VectorUsage) -> list[Row]:
     spans = [marked(name, usage, f"{name} {count}") for name, count in usage.extensions.items()]
     return [] if usage.on_gpu else [("extensions", joined(spans) or ["none beyond the baseline"])]
 
 
-def _faults(usage: VectorUsage) -> Iterator[tuple[str, Line]]:
+def _faults(usage: VectorUsage) -> Iterator[Row]:
     if usage.missing is None and usage.extensions:
         yield "would fault", ["not known: name a CPU with --cpu"]
     for index, place in enumerate(usage.would_fault):

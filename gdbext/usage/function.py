@@ -12,7 +12,7 @@ from gdbext.evidence.code.program import Function
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Instruction, Kind
 
-__all__ = ["Access", "Place", "VectorUsage", "vector_usage"]
+__all__ = ["Access", "FaultingInstruction", "VectorUsage", "vector_usage"]
 
 _PLACES_SHOWN = 5
 _BANK_ORDER = ("mm", "xmm", "ymm", "zmm", "k", "tmm", "R", "UR", "P", "UP")
@@ -23,7 +23,7 @@ class Access(NamedTuple):
     writes: int
 
 
-class Place(NamedTuple):
+class FaultingInstruction(NamedTuple):
     address: int
     text: str | None
     missing: tuple[str, ...]
@@ -44,7 +44,7 @@ class VectorUsage:
     """Those whose absence makes an instruction fault. None where there is no CPU to judge by."""
     unknown: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
-    would_fault: tuple[Place, ...] = ()
+    would_fault: tuple[FaultingInstruction, ...] = ()
     """The first few of `faulting` instructions."""
     faulting: int = 0
     undecoded_bytes: int = 0
@@ -65,7 +65,7 @@ def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
     missing: set[str] = set()
     unknown: set[str] = set()
     disabled: set[str] = set()
-    faulting: list[Place] = []
+    faulting: list[FaultingInstruction] = []
     harmless: dict[str, Instruction] = {}
     support_of = cache(cpu.support) if cpu else None
     for instruction in (i for i in instructions if i.needs):
@@ -77,7 +77,7 @@ def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
             unknown |= support.unknown
             disabled |= support.disabled
             if lacking := support.missing | support.disabled:
-                faulting.append(Place(instruction.address or 0, instruction.text, tuple(sorted(lacking))))
+                faulting.append(FaultingInstruction(instruction.address or 0, instruction.text, tuple(sorted(lacking))))
     undecoded = extent.end - extent.start - sum(len(i.data) for i in instructions)
     return VectorUsage(
         extent.name,

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from gdbext.cuda.fatbin import fat_binaries_at
-from gdbext.cuda.targets import Fit, Target
+from gdbext.cuda.targets import Fit, GpuTarget
 from tests.support import cuda, process, tools, wheels
 
 pytestmark = pytest.mark.wide
@@ -73,8 +73,8 @@ def test_a_file_that_is_cut_short_is_never_said_to_lack_code(bare, tmp_path):
     data, cut = bare.read_bytes(), tmp_path / "cut"
     for size in range(0, len(data), 53):
         cut.write_bytes(data[:size])
-        assert not any(binary.fit(Target(120)).fails for binary in fat_binaries_at(str(cut)))
-    assert [binary.fit(Target(61)) for binary in fat_binaries_at(str(bare))] == [Fit.GPU_TOO_OLD]
+        assert not any(binary.fit(GpuTarget(120)).fails for binary in fat_binaries_at(str(cut)))
+    assert [binary.fit(GpuTarget(61)) for binary in fat_binaries_at(str(bare))] == [Fit.GPU_TOO_OLD]
 
 
 def test_damage_never_raises_or_invents_fat_binaries(bare, tmp_path):

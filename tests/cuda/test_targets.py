@@ -5,7 +5,7 @@ import re
 import pytest
 
 from gdbext.cuda import releases
-from gdbext.cuda.targets import Fit, GpuCode, Target, fit, gencode, parse_gpu, target_named, torch_arch_list
+from gdbext.cuda.targets import Fit, GpuCode, GpuTarget, fit, gencode, parse_gpu, target_named, torch_arch_list
 from gdbext.errors import UsageError
 from tests.support import cuda, process
 
@@ -64,7 +64,7 @@ def test_each_gpu_arrived_with_the_ptx_version_that_ptxas_asks_for_it(tmp_path):
 
 @pytest.mark.parametrize(("text", "sm"), [("sm_80", 80), ("SM_90a", 90), ("8.6", 86), ("12.0", 120), ("103", 103)])
 def test_a_gpu_is_named_in_any_usual_way(text, sm):
-    assert parse_gpu(text) == Target(sm)
+    assert parse_gpu(text) == GpuTarget(sm)
 
 
 @pytest.mark.parametrize("text", ["", "A100", "sm_8", "12", "4090", "8.6.1", "sm_90x", "8.10"])
@@ -86,8 +86,8 @@ def test_nonsense_is_refused(text):
     ],
 )
 def test_the_fit_says_why(gpu, driver, expected):
-    images = [GpuCode(Target(72)), GpuCode(Target(80)), GpuCode(Target(90), (8, 8))]
-    assert fit(images, Target(gpu), driver) is expected
+    images = [GpuCode(GpuTarget(72)), GpuCode(GpuTarget(80)), GpuCode(GpuTarget(90), (8, 8))]
+    assert fit(images, GpuTarget(gpu), driver) is expected
 
 
 def test_nothing_is_claimed_about_a_driver_newer_than_the_table():
@@ -95,5 +95,5 @@ def test_nothing_is_claimed_about_a_driver_newer_than_the_table():
 
 
 def test_flags_name_the_gpu():
-    assert gencode(Target(120)) == "-gencode arch=compute_120,code=sm_120"
-    assert torch_arch_list(Target(120)) == "TORCH_CUDA_ARCH_LIST=12.0"
+    assert gencode(GpuTarget(120)) == "-gencode arch=compute_120,code=sm_120"
+    assert torch_arch_list(GpuTarget(120)) == "TORCH_CUDA_ARCH_LIST=12.0"

@@ -9,7 +9,7 @@ import pytest
 from gdbext.isa import ARCHITECTURES, tracer
 from gdbext.isa.bits import ANYTHING, Bits
 from gdbext.isa.instruction import Flow
-from gdbext.isa.machine import Machine
+from gdbext.isa.machine import MachineState
 from gdbext.isa.x86.tracer import X86Tracer
 from tests.support import crash, process
 
@@ -101,7 +101,7 @@ def really(build, arch, bodies):
 
 def worked_out(reader, code, arguments):
     machine, semantics, resume = (
-        Machine(None, 8, lambda _: ANYTHING),
+        MachineState(None, 8, lambda _: ANYTHING),
         import_module(f"{ARCHITECTURES[reader.isa.name]}.semantics").load(reader),
         0,
     )

@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from gdbext.cli.console import Console
-from gdbext.cli.gdb.in_gdb import crash_in
+from gdbext.cli.gdb.in_gdb import crash_in_session
 from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
@@ -17,7 +17,7 @@ __all__ = ["answer"]
 
 def answer(hello: dict[str, Any], console: Console, session: Session) -> str | None:
     """A name for the fault, which stays the same when a handler raises the signal again."""
-    crash = crash_in(session, argparse.Namespace(cpu=hello["cpu"] or None, gpu=None))
+    crash = crash_in_session(session, argparse.Namespace(cpu=hello["cpu"] or None, gpu=None))
     place = "sent" if crash.delivery is Delivery.SENT else crash.location and crash.location.address
     fault = f"{crash.pid} {place}"
     if fault != hello["last_fault"]:

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 
 from gdbext.cli.console import Console
-from gdbext.cli.gdb.in_gdb import crash_in
+from gdbext.cli.gdb.in_gdb import crash_in_session
 from gdbext.cli.options import add_gpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, console: Console, session: Session) -> int:
     output = Output(args, console)
     with output.errors_recorded(args.dump or session.input_name()):
-        crash = _from_dump(args.dump, session) if args.dump else crash_in(session, args, about_cuda=True)
+        crash = _from_dump(args.dump, session) if args.dump else crash_in_session(session, args, about_cuda=True)
         report = explain(crash)
     if report.verdict is Verdict.NO_FAULT and crash.cuda is None:
         report = replace(report, summary=_NOTHING_FOUND)

@@ -3,7 +3,7 @@
 import argparse
 
 from gdbext.cli.console import Console
-from gdbext.cli.gdb.in_gdb import collector_for, crash_in, readable_address
+from gdbext.cli.gdb.in_gdb import collector_for, crash_in_session, readable_address
 from gdbext.cli.options import add_cpu_argument
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain
@@ -31,7 +31,7 @@ def run(args: argparse.Namespace, console: Console, session: Session) -> int:
             collector = collector_for(session, args)
             crash = collector.at(readable_address(collector, session.address_of(" ".join(args.address))))
         else:
-            crash = crash_in(session, args)
+            crash = crash_in_session(session, args)
         report = explain(crash)
     output.emit(report, report_document(report))
     return report.exit_code

@@ -12,7 +12,7 @@ from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.targets.session import Session
 from gdbext.evidence.targets.target import Origin
 
-__all__ = ["collector_for", "crash_in", "readable_address"]
+__all__ = ["collector_for", "crash_in_session", "readable_address"]
 
 
 def collector_for(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Collector:
@@ -25,7 +25,7 @@ def collector_for(session: Session, args: argparse.Namespace, about_cuda: bool =
     return Collector(program, None if about_cuda else chosen_cpu(args, target.machine.name), cuda)
 
 
-def crash_in(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Crash:
+def crash_in_session(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Crash:
     """What gdb has stopped on, on the host or on the GPU."""
     if session.state["on_gpu"]:
         from gdbext.evidence.cuda.focus import Focus

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from gdbext.cli.debugger import LOAD_PY, Debugger
+from gdbext.cli.debugger import LOAD_PY, GdbProgram
 from gdbext.cli.run.release import release
 from gdbext.errors import SetupError
 
@@ -36,7 +36,7 @@ _EXIT_SECONDS = 3
 
 
 class Watcher:
-    def __init__(self, debugger: Debugger, pid: int, report: Mapping[str, object]) -> None:
+    def __init__(self, debugger: GdbProgram, pid: int, report: Mapping[str, object]) -> None:
         """Returns once gdb has attached. `report` holds the fields that `run_report` finds in its handshake."""
         ours, theirs = os.pipe()
         self._messages = os.fdopen(ours)
@@ -67,7 +67,7 @@ class Watcher:
         self._send(_QUIT_UNLESS_WATCHING)
         self._check_attached(debugger)
 
-    def _check_attached(self, debugger: Debugger) -> None:
+    def _check_attached(self, debugger: GdbProgram) -> None:
         first = json.loads(self._messages.readline() or "{}")
         if "attached" in first:
             self._polled = first["polled"]

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Literal
 
 from gdbext import isa
-from gdbext.cli.debugger import LOAD_PY, Debugger, cuda_gdb_beside, find_debugger
+from gdbext.cli.debugger import LOAD_PY, GdbProgram, cuda_gdb_beside, find_debugger
 from gdbext.cli.failure import one_line
 from gdbext.cli.setup import user_file
 from gdbext.cli.setup.core_settings import core_outlook
@@ -50,16 +50,16 @@ def _check(name: str, examine: Callable[[], str]) -> Generator[Check, None, bool
     return check.status == "ok"
 
 
-def _gdb(gdb: Debugger) -> str:
+def _gdb(gdb: GdbProgram) -> str:
     return f"{gdb.version()}, {gdb.path}"
 
 
-def _engine(gdb: Debugger) -> str:
+def _engine(gdb: GdbProgram) -> str:
     gdb.check_engine()
     return "answers from within gdb"
 
 
-def _startup(gdb: Debugger, engine_works: bool) -> str:
+def _startup(gdb: GdbProgram, engine_works: bool) -> str:
     file = gdb.startup_file()
     lines = source_lines(user_file.read(file) or b"")
     for line in lines:

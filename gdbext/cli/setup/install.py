@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gdbext.cli.console import Console
-from gdbext.cli.debugger import LOAD_PY, Debugger, add_gdb_argument, cuda_gdb_beside, find_debugger
+from gdbext.cli.debugger import LOAD_PY, GdbProgram, add_gdb_argument, cuda_gdb_beside, find_debugger
 from gdbext.cli.setup import user_file
 from gdbext.cli.setup.setup_command import narrate
 from gdbext.cli.setup.startup_text import source_lines, with_line
@@ -40,7 +40,7 @@ def _install(program: str) -> Iterator[str]:
         yield from _install_in(cuda_gdb, "explain-cuda")
 
 
-def _install_in(gdb: Debugger, command: str) -> Iterator[str]:
+def _install_in(gdb: GdbProgram, command: str) -> Iterator[str]:
     version = gdb.version()
     gdb.python_version()
     gdb.check_engine()
@@ -76,7 +76,7 @@ def _wanted_text(file: Path, text: bytes) -> bytes:
     return with_line(text, LOAD_PY)
 
 
-def _change_and_prove(gdb: Debugger, file: Path, old: bytes | None, new: bytes) -> Path | None:
+def _change_and_prove(gdb: GdbProgram, file: Path, old: bytes | None, new: bytes) -> Path | None:
     """Return the backup, if there was a file. Unless gdb then loads gdbext, the file is put back as it was."""
     backup = None if old is None else user_file.back_up(file, old)
     user_file.write(file, new)

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-__all__ = ["SourceLine", "source_lines", "with_line", "without_line"]
+__all__ = ["LoadLine", "source_lines", "with_line", "without_line"]
 
 # The mark is a line of its own: `source` would take a comment for part of the file name.
 _MARK = b"# The next line was added by `gdbext install`; `gdbext uninstall` removes it."
@@ -14,7 +14,7 @@ _ANY_LINE = re.compile(rb"^(?P<mark>" + re.escape(_MARK) + rb"\r?\n)?" + _SOURCE
 
 
 @dataclass(frozen=True)
-class SourceLine:
+class LoadLine:
     number: int
     target: Path
     marked: bool  # if not, the user wrote it, and it is never edited
@@ -23,10 +23,10 @@ class SourceLine:
         return os.path.realpath(self.target) == os.path.realpath(load_py)
 
 
-def source_lines(text: bytes) -> list[SourceLine]:
+def source_lines(text: bytes) -> list[LoadLine]:
     """The lines that load any copy of gdbext."""
     return [
-        SourceLine(
+        LoadLine(
             number=text.count(b"\n", 0, found.end()) + 1,
             target=Path(os.path.expanduser(os.fsdecode(found["path"]))),
             marked=bool(found["mark"]),

@@ -7,7 +7,7 @@ from gdbext.cpu.features import catalogue
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.cpuid import baseline
 from gdbext.cpu.x86.identify import VENDORS, identified
-from gdbext.cpu.x86.named import Signature, find_named, named_cpus
+from gdbext.cpu.x86.named import CpuidSignature, find_named, named_cpus
 
 __all__ = ["find_named", "from_py_cpuinfo", "from_text", "named_cpus"]
 
@@ -41,4 +41,4 @@ def from_py_cpuinfo(info: Mapping[str, Any]) -> Cpu | None:
         return identified(cpu, None)
     vendor = VENDORS.get(info.get("vendor_id_raw", ""))
     # py-cpuinfo leaves out a field that is zero.
-    return identified(cpu, Signature(vendor, info["family"], info.get("model", 0), info.get("stepping", 0)))
+    return identified(cpu, CpuidSignature(vendor, info["family"], info.get("model", 0), info.get("stepping", 0)))

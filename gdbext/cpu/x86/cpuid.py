@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gdbext.cpu.features import CpuidBit, catalogue
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.identify import identified
-from gdbext.cpu.x86.named import Signature
+from gdbext.cpu.x86.named import CpuidSignature
 
 __all__ = [
     "EXTENDED",
@@ -43,14 +43,14 @@ def is_set(leaves: Leaves, where: CpuidBit) -> bool | None:
     return None if registers is None else bool(getattr(registers, where.register) >> where.bit & 1)
 
 
-def signature_of(vendor: str | None, eax: int) -> Signature:
+def signature_of(vendor: str | None, eax: int) -> CpuidSignature:
     """Leaf 1's EAX, as the Intel SDM lays it out under "Version Information"."""
     family, model = eax >> 8 & 0xF, eax >> 4 & 0xF
     if family >= 6:
         model |= (eax >> 16 & 0xF) << 4
     if family == 0xF:
         family += eax >> 20 & 0xFF
-    return Signature(vendor, family, model, eax & 0xF)
+    return CpuidSignature(vendor, family, model, eax & 0xF)
 
 
 def baseline(arch: str) -> frozenset[str]:
@@ -60,7 +60,7 @@ def baseline(arch: str) -> frozenset[str]:
     return frozenset(row.name for row in catalogue(arch).values() if row.level == "x86-64" and not row.implied_by)
 
 
-def cpu_from_cpuid(arch: str, source: str, signature: Signature, max_leaf: int, leaves: Leaves) -> Cpu:
+def cpu_from_cpuid(arch: str, source: str, signature: CpuidSignature, max_leaf: int, leaves: Leaves) -> Cpu:
     answers = {
         row.name: False if _ruled_out(row.cpuid, signature, max_leaf, leaves) else is_set(leaves, row.cpuid)
         for row in catalogue(arch).values()
@@ -80,7 +80,7 @@ def cpu_from_cpuid(arch: str, source: str, signature: Signature, max_leaf: int, 
     return identified(cpu, signature)
 
 
-def _ruled_out(where: CpuidBit, signature: Signature, max_leaf: int, leaves: Leaves) -> bool:
+def _ruled_out(where: CpuidBit, signature: CpuidSignature, max_leaf: int, leaves: Leaves) -> bool:
     """Whether the CPU has no such leaf."""
     if where.leaf >= _CENTAUR:
         return signature.vendor in ("Intel", "AMD", "Hygon")

@@ -29,7 +29,7 @@ _HEADER = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class _Layout:
+class _RecordOffsets:
     """Offsets from `kind`, which `max_cpuid` follows. They are the same on i386 (sysdeps/x86/cpu-features.h)."""
 
     first_leaf: int
@@ -43,11 +43,11 @@ class _Layout:
 
 
 _LAYOUTS = (
-    _Layout(
+    _RecordOffsets(
         first_leaf=20, stride=32, leaves=7, family_and_model=8
     ),  # from 2.32, and EL8: each leaf has an `active` copy
-    _Layout(first_leaf=-104, stride=16, leaves=6, family_and_model=8),  # 2.29 to 2.31
-    _Layout(first_leaf=8, stride=16, leaves=3, family_and_model=56),  # 2.17 to 2.28
+    _RecordOffsets(first_leaf=-104, stride=16, leaves=6, family_and_model=8),  # 2.29 to 2.31
+    _RecordOffsets(first_leaf=8, stride=16, leaves=3, family_and_model=56),  # 2.17 to 2.28
 )
 
 
@@ -63,14 +63,14 @@ def cpu_from_glibc(memory: bytes, arch: str, xcr0: int | None, auxv: Mapping[int
     return None
 
 
-def _records(memory: bytes) -> Iterator[tuple[int, _Layout]]:
+def _records(memory: bytes) -> Iterator[tuple[int, _RecordOffsets]]:
     for header in _HEADER.finditer(memory):
         for layout in _LAYOUTS:
             if _is_record(memory, header.start(), layout):
                 yield header.start(), layout
 
 
-def _is_record(memory: bytes, start: int, layout: _Layout) -> bool:
+def _is_record(memory: bytes, start: int, layout: _RecordOffsets) -> bool:
     """Whether the family and model that glibc worked out agree with the leaf that it took them from."""
     if start + layout.first_leaf < 0 or start + layout.end > len(memory):
         return False
@@ -83,7 +83,7 @@ def _is_record(memory: bytes, start: int, layout: _Layout) -> bool:
     return full.family >= 5 and family in (full.family, short.family) and model in (full.model, short.model)
 
 
-def _leaves(memory: bytes, start: int, layout: _Layout) -> Leaves:
+def _leaves(memory: bytes, start: int, layout: _RecordOffsets) -> Leaves:
     leaves = {}
     for index, key in enumerate(_LEAVES[: layout.leaves]):
         registers = Registers(*_REGISTERS.unpack_from(memory, start + layout.first_leaf + index * layout.stride))

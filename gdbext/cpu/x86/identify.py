@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.model import Cpu, NamedCpu
-from gdbext.cpu.x86.named import Signature, model_of
+from gdbext.cpu.x86.named import CpuidSignature, model_of
 
 __all__ = ["VENDORS", "identified"]
 
@@ -21,7 +21,7 @@ _GENERIC_IDS = {
 _GENERIC_BRANDS = {"QEMU Virtual CPU": "qemu64", "Common KVM processor": "kvm64", "Common 32-bit KVM": "kvm32"}
 
 
-def identified(cpu: Cpu, signature: Signature | None) -> Cpu:
+def identified(cpu: Cpu, signature: CpuidSignature | None) -> Cpu:
     """`cpu` with its name and model."""
     if generic := _generic_name(cpu, signature):
         return replace(cpu, name=f"QEMU virtual CPU ({generic})", virtual=True, generic_virtual=True)
@@ -34,7 +34,7 @@ def identified(cpu: Cpu, signature: Signature | None) -> Cpu:
     return replace(cpu, name=cpu.brand or numbers)
 
 
-def _generic_name(cpu: Cpu, signature: Signature | None) -> str | None:
+def _generic_name(cpu: Cpu, signature: CpuidSignature | None) -> str | None:
     if cpu.brand:
         return next((name for brand, name in _GENERIC_BRANDS.items() if cpu.brand.startswith(brand)), None)
     if signature is None or signature.stepping is None:

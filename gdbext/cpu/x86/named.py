@@ -10,13 +10,13 @@ from gdbext.cpu.features import catalogue, levels
 from gdbext.cpu.model import Cpu, NamedCpu
 from gdbext.tables import read_table
 
-__all__ = ["Signature", "find_named", "model_of", "named_cpus", "signature_for"]
+__all__ = ["CpuidSignature", "find_named", "model_of", "named_cpus", "signature_for"]
 
 _GENERIC = ("qemu64", "kvm64")
 _QEMU_VARIANT = re.compile(r"(?:-(?:notsx|ibrs|ibpb|v\d))+$", re.IGNORECASE)
 
 
-class Signature(NamedTuple):
+class CpuidSignature(NamedTuple):
     vendor: str | None
     """The first word of a model's title: Intel, AMD, Hygon."""
     family: int
@@ -40,27 +40,27 @@ def find_named(spelling: str) -> Cpu | None:
     return _as_cpu(_named(name)) if name else None
 
 
-def model_of(signature: Signature) -> NamedCpu | None:
+def model_of(signature: CpuidSignature) -> NamedCpu | None:
     for name, row in _rows().items():
         if row["title"].split()[0] == signature.vendor and any(_fits(ids, signature) for ids in row["ids"].split()):
             return _named(name)
     return None
 
 
-def signature_for(model: NamedCpu) -> Signature | None:
+def signature_for(model: NamedCpu) -> CpuidSignature | None:
     """That of its first product. None for a level, or a hypervisor's invention."""
     ids = _rows()[model.name]["ids"].split()
     if not ids:
         return None
     family, number, *stepping = (int(span.partition("-")[0], 16) for span in ids[0].split(":"))
-    return Signature(model.title.split()[0], family, number, next(iter(stepping), None))
+    return CpuidSignature(model.title.split()[0], family, number, next(iter(stepping), None))
 
 
 def _plain(spelling: str) -> str:
     return re.sub(r"[\W_]", "", spelling.lower().replace("+", "plus"))
 
 
-def _fits(ids: str, signature: Signature) -> bool:
+def _fits(ids: str, signature: CpuidSignature) -> bool:
     for span, value in zip(ids.split(":"), signature[1:], strict=False):
         low, _, high = span.partition("-")
         if not isinstance(value, int) or not int(low, 16) <= value <= int(high or low, 16):

@@ -8,7 +8,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.cpuid import baseline
 from gdbext.cpu.x86.flag_lists import FlagList, flag_lists
 from gdbext.cpu.x86.identify import VENDORS, identified
-from gdbext.cpu.x86.named import Signature
+from gdbext.cpu.x86.named import CpuidSignature
 
 __all__ = ["from_text"]
 
@@ -79,14 +79,14 @@ def _only(pattern: re.Pattern[str], text: str) -> str | None:
     return values.pop() if len(values) == 1 else None
 
 
-def _signature(text: str) -> Signature | None:
+def _signature(text: str) -> CpuidSignature | None:
     vendor = _only(_VENDOR, text)
     if vendor is None:
         return None
     family, model, stepping = (_only(pattern, text) for pattern in (_FAMILY, _MODEL, _STEPPING))
     if family is None or model is None:
         return None
-    return Signature(VENDORS[vendor], int(family), int(model), int(stepping) if stepping else None)
+    return CpuidSignature(VENDORS[vendor], int(family), int(model), int(stepping) if stepping else None)
 
 
 def _virtual(text: str, shown: frozenset[str], passed_over: frozenset[str]) -> bool | None:

@@ -8,7 +8,7 @@ from gdbext.cpu.backend import backend_of
 from gdbext.cpu.features import catalogue, levels
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import Family, family_of
-from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
+from gdbext.diagnose.advice.data import AdviceRow, builds_on, expanded, rows
 from gdbext.diagnose.case import Case
 from gdbext.usage.spread import Built
 from gdbext.words import listed
@@ -97,13 +97,13 @@ def _owner(case: Case) -> str:
     return f"{package.name} ({file})" if package and package.name != file else file
 
 
-def _toolchain(case: Case) -> list[Row]:
+def _toolchain(case: Case) -> list[AdviceRow]:
     targets = rows("targets", case.arch)
     own = [row for row in targets if row["language"] == (case.language or "").lower()]
     return own or [row for row in targets if not row["language"]]
 
 
-def _suits(case: Case, target: Row, march: str) -> bool:
+def _suits(case: Case, target: AdviceRow, march: str) -> bool:
     cpu = case.crash.cpu
     lacking = not target["lacks"] or any(cpu and cpu.has(name) is False for name in target["lacks"].split())
     return lacking and (not target["levels"] or march in target["levels"].split())

@@ -7,13 +7,13 @@ from pathlib import Path
 from gdbext.cpu.features import catalogue, feature, levels
 from gdbext.tables import read_table
 
-__all__ = ["Row", "builds_on", "expanded", "rows"]
+__all__ = ["AdviceRow", "builds_on", "expanded", "rows"]
 
-Row = Mapping[str, str]
+AdviceRow = Mapping[str, str]
 
 
 @cache
-def rows(table: str, arch: str) -> tuple[Row, ...]:
+def rows(table: str, arch: str) -> tuple[AdviceRow, ...]:
     """The rows for `arch`; all of them in a table without that column."""
     arch = "arm" if arch == "thumb" else arch
     return tuple(row for row in read_table(Path(__file__).with_name(f"{table}.tsv")) if row.get("arch", arch) == arch)

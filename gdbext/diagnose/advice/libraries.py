@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from gdbext.cpu.features import feature, levels
-from gdbext.diagnose.advice.data import Row, builds_on, expanded, rows
+from gdbext.diagnose.advice.data import AdviceRow, builds_on, expanded, rows
 from gdbext.diagnose.case import Case
 from gdbext.usage.spread import Built
 from gdbext.words import listed
@@ -49,7 +49,7 @@ def switches(case: Case, names: Iterable[str]) -> Iterator[str]:
         yield f"{start} `{row['setting']}`, which keeps {library} from using {titles}. {row['note']}".rstrip()
 
 
-def _owners(case: Case) -> list[Row]:
+def _owners(case: Case) -> list[AdviceRow]:
     """The library that the code belongs to; for generated code, each one that could have written it."""
     libraries = rows("libraries", case.arch)
     if case.location.generated:
@@ -68,12 +68,12 @@ def _matches(pattern: str, text: str) -> bool:
     return bool(pattern and re.match(pattern, text))
 
 
-def _chooses(case: Case, owner: Row, *fixed: Built) -> bool:
+def _chooses(case: Case, owner: AdviceRow, *fixed: Built) -> bool:
     """False where the file was built in one of the ways that leave the library no choice."""
     return bool(owner["split"]) or case.spread is None or case.spread.built not in fixed
 
 
-def _forcing(case: Case, names: frozenset[str]) -> Row | None:
+def _forcing(case: Case, names: frozenset[str]) -> AdviceRow | None:
     libraries = {owner["library"] for owner in _owners(case) if _chooses(case, owner, Built.WHOLE)}
     for row in rows("overrides", case.arch):
         value = case.crash.environment.get(row["variable"], "")[:_LONGEST_VALUE_READ]
@@ -83,13 +83,13 @@ def _forcing(case: Case, names: frozenset[str]) -> Row | None:
     return None
 
 
-def _shown(case: Case, row: Row) -> str:
+def _shown(case: Case, row: AdviceRow) -> str:
     """A backtick would make a command of what follows it."""
     value = case.crash.environment[row["variable"]].replace("`", "'")
     return value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "..."
 
 
-def _setting(case: Case, library: str, names: frozenset[str]) -> Row | None:
+def _setting(case: Case, library: str, names: frozenset[str]) -> AdviceRow | None:
     """The fastest setting that the CPU is known to run, else the most modest that it may."""
     cpu, doubtful = case.crash.cpu, None
     for row in rows("switches", case.arch):
@@ -103,7 +103,7 @@ def _setting(case: Case, library: str, names: frozenset[str]) -> Row | None:
     return doubtful
 
 
-def _avoids(arch: str, row: Row, name: str) -> bool:
+def _avoids(arch: str, row: AdviceRow, name: str) -> bool:
     if row["avoids"] == "*":
         return feature(arch, name).level not in levels(arch)[:1]
     return builds_on(arch, name, row["avoids"].split())

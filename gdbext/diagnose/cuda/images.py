@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from gdbext.cuda import releases
 from gdbext.cuda.failure import CudaFailure
 from gdbext.cuda.fatbin import FatBinary, fat_binaries
-from gdbext.cuda.targets import Fit, GpuCode, Target, fit, gencode, target_named, torch_arch_list
+from gdbext.cuda.targets import Fit, GpuCode, GpuTarget, fit, gencode, target_named, torch_arch_list
 from gdbext.diagnose.case import Case
 from gdbext.words import listed
 
@@ -79,7 +79,7 @@ def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatB
         yield _WARNED_OF, (FatBinary(images),)
 
 
-def _judged(name: str, binaries: tuple[FatBinary, ...], gpu: Target | None, failure: CudaFailure) -> _File:
+def _judged(name: str, binaries: tuple[FatBinary, ...], gpu: GpuTarget | None, failure: CudaFailure) -> _File:
     if gpu is None or (_NVIDIA_LIBRARY.match(name) and fit(_images(binaries), gpu) is Fit.SASS):
         return _File(name, binaries)
     if failure.error and failure.error.kind != "ptx":
@@ -98,7 +98,7 @@ def _images(binaries: Iterable[FatBinary]) -> set[GpuCode]:
     return {image for binary in binaries for image in binary.images}
 
 
-def _rows(files: list[_File], suspects: list[_File], gpu: Target | None, failure: CudaFailure) -> dict[str, str]:
+def _rows(files: list[_File], suspects: list[_File], gpu: GpuTarget | None, failure: CudaFailure) -> dict[str, str]:
     shown = (suspects or files)[:_MAX_FILES]
     rows = {f"gpu code {n}" if len(shown) > 1 else "gpu code": _described(f, gpu) for n, f in enumerate(shown, 1)}
     more_suspects = len(suspects[_MAX_FILES:])
@@ -117,7 +117,7 @@ def _ptx_was_too_new(failure: CudaFailure) -> bool:
     return failure.error is not None and failure.error.code == _PTX_TOO_NEW
 
 
-def _described(file: _File, gpu: Target | None) -> str:
+def _described(file: _File, gpu: GpuTarget | None) -> str:
     held = _contents(_images(file.suspects or file.binaries))
     if file.why is None:
         return f"{file.name} has {held}"
@@ -134,12 +134,12 @@ def _contents(images: set[GpuCode]) -> str:
     return f"{first} and {f'PTX{version} for ' + ' '.join(map(str, ptx)) if ptx else 'no PTX'}"
 
 
-def _newest_ptx(images: Iterable[GpuCode]) -> releases.Version | None:
+def _newest_ptx(images: Iterable[GpuCode]) -> releases.DottedVersion | None:
     return max((image.ptx for image in images if image.ptx and any(image.ptx)), default=None)
 
 
 def _steps(
-    case: Case, files: list[_File], suspects: list[_File], gpu: Target | None, failure: CudaFailure
+    case: Case, files: list[_File], suspects: list[_File], gpu: GpuTarget | None, failure: CudaFailure
 ) -> Iterator[str]:
     assert failure.error is not None
     if step := _STEPS.get(failure.error.code):
@@ -165,7 +165,7 @@ def _steps(
         )
 
 
-def _newer_driver(suspects: list[_File], gpu: Target | None, driver: str | None) -> str:
+def _newer_driver(suspects: list[_File], gpu: GpuTarget | None, driver: str | None) -> str:
     held = _images(binary for file in suspects for binary in file.suspects)
     ptx = _newest_ptx(image for image in held if gpu and image.suits(gpu))
     needed, present = ptx and releases.first_for_ptx(ptx), releases.release_of(driver)
@@ -174,7 +174,7 @@ def _newer_driver(suspects: list[_File], gpu: Target | None, driver: str | None)
     return f"Install {upgrade}, or use a build made with {older}."
 
 
-def _rebuild(case: Case, suspects: list[_File], gpu: Target | None) -> Iterator[str]:
+def _rebuild(case: Case, suspects: list[_File], gpu: GpuTarget | None) -> Iterator[str]:
     in_torch = any(_PYTORCH.search(path) for path in case.crash.libraries)
     names = list(dict.fromkeys(file.name for file in suspects if file.wholly or file is suspects[0]))
     what = listed(names[:_MAX_FILES], "or") or "the code"
@@ -194,7 +194,7 @@ def _rebuild(case: Case, suspects: list[_File], gpu: Target | None) -> Iterator[
     yield f"Rebuild {what} with `{gencode(gpu)}`{variable}, or install a build for {gpu}{_toolkits(gpu)}."
 
 
-def _toolkits(gpu: Target) -> str:
+def _toolkits(gpu: GpuTarget) -> str:
     if gone := releases.first_without(gpu.sm):
         return f", which takes a CUDA older than {gone.cuda}"
     first = releases.first_for_gpu(gpu.sm)

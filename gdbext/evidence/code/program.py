@@ -24,14 +24,14 @@ _WINDOW_BYTES = 512
 _WINDOW_INSTRUCTIONS = 64
 _MAX_RESTARTS = 8
 
-Bounds = Literal["symbol", "unwind-table", "window"]
+BoundsSource = Literal["symbol", "unwind-table", "window"]
 
 
 class Extent(NamedTuple):
     name: str | None
     start: int
     end: int
-    bounds: Bounds
+    bounds: BoundsSource
 
 
 class Function(NamedTuple):

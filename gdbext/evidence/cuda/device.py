@@ -11,7 +11,7 @@ from gdbext.cuda.exceptions import DeviceException
 from gdbext.cuda.failure import CudaFailure, DeviceFault, Index
 from gdbext.cuda.opcodes import architectures_with
 from gdbext.cuda.sass import instruction_from
-from gdbext.cuda.targets import Target
+from gdbext.cuda.targets import GpuTarget
 from gdbext.evidence.code.demangle import demangle
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Extent, Function
@@ -20,13 +20,13 @@ from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Debugger, Origin
 from gdbext.isa.instruction import Instruction
 
-__all__ = ["Code", "DeviceStop", "Lane", "crash_from_stop", "function_from", "readable", "why_no_text"]
+__all__ = ["DeviceCode", "DeviceStop", "Lane", "crash_from_stop", "function_from", "readable", "why_no_text"]
 
 _STEP = nvdisasm.INSTRUCTION_BYTES
 _MISALIGNED, _ILLEGAL_ADDRESS = 716, 700
 
 
-class Code(NamedTuple):
+class DeviceCode(NamedTuple):
     """One function's."""
 
     name: str | None
@@ -42,7 +42,7 @@ class Lane(NamedTuple):
 
 @dataclass(frozen=True)
 class DeviceStop:
-    gpu: Target | None = None
+    gpu: GpuTarget | None = None
     device: str | None = None
     driver: str | None = None
     exception: DeviceException | None = None
@@ -52,7 +52,7 @@ class DeviceStop:
     block: Index | None = None
     lanes: Sequence[Lane] = ()
     """Those that may be at fault."""
-    code: Code | None = None
+    code: DeviceCode | None = None
     """Around the error PC."""
     source: tuple[str, int] | None = None
     memory: Sequence[range] = field(default=(), repr=False)
@@ -91,7 +91,7 @@ def crash_from_stop(stop: DeviceStop, name: str, origin: Origin, source: str) ->
     )
 
 
-def function_from(code: Code, gpu: Target | None) -> Function | None:
+def function_from(code: DeviceCode, gpu: GpuTarget | None) -> Function | None:
     texts = nvdisasm.disassemble(code.data, gpu) if gpu else {}
     instructions = tuple(
         instruction_from(code.start + at, code.data[at : at + _STEP], texts.get(at), code.start)
@@ -107,7 +107,7 @@ def readable(name: str, debugger: Debugger | None) -> str:
     return (debugger and debugger.demangle(name)) or demangle(name)
 
 
-def why_no_text(gpu: Target | None) -> tuple[str, str]:
+def why_no_text(gpu: GpuTarget | None) -> tuple[str, str]:
     """The cause and the next step."""
     if gpu and gpu.sm < nvdisasm.OLDEST_SM:
         return f"gdbext does not decode {gpu}", "Use `disassemble` in cuda-gdb."

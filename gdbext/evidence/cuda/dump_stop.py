@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gdbext.cuda.cubin import DeviceFunction, function_in
-from gdbext.cuda.dump_file import DumpFile, Row, Table
+from gdbext.cuda.dump_file import DumpFile, DumpRow, DumpTable
 from gdbext.cuda.exceptions import exception_for
 from gdbext.cuda.failure import Index
-from gdbext.cuda.targets import Target
+from gdbext.cuda.targets import GpuTarget
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
-from gdbext.evidence.cuda.device import Code, DeviceStop, Lane, readable
+from gdbext.evidence.cuda.device import DeviceCode, DeviceStop, Lane, readable
 from gdbext.evidence.targets.target import Debugger
 
 __all__ = ["stop_in"]
@@ -22,17 +22,17 @@ _INCOMPLETE = "The dump is cut short or damaged; this is what can be read."
 
 
 class _Fault(NamedTuple):
-    device: Row
+    device: DumpRow
     exception: int
     error_pc: int | None
-    block: Row | None = None
-    warp: Row | None = None
-    lanes: tuple[Row, ...] = ()
+    block: DumpRow | None = None
+    warp: DumpRow | None = None
+    lanes: tuple[DumpRow, ...] = ()
 
 
 def stop_in(dump: DumpFile, debugger: Debugger | None) -> DeviceStop | None:
     """None if damage may hide an exception."""
-    devices = list(dump.rows(Table.DEVICES))
+    devices = list(dump.rows(DumpTable.DEVICES))
     faults = [fault for device in devices for fault in _faults(dump, device)]
     if not faults:
         return None if dump.incomplete or not devices else _about_device(dump, devices[0])
@@ -46,12 +46,12 @@ def stop_in(dump: DumpFile, debugger: Debugger | None) -> DeviceStop | None:
     return replace(stop, warnings=tuple(text for text, applies in warnings.items() if applies))
 
 
-def _faults(dump: DumpFile, device: Row) -> Iterator[_Fault]:
-    for sm in dump.rows(Table.SMS, device):
+def _faults(dump: DumpFile, device: DumpRow) -> Iterator[_Fault]:
+    for sm in dump.rows(DumpTable.SMS, device):
         found = [
             fault
-            for block in dump.rows(Table.BLOCKS, sm)
-            for warp in dump.rows(Table.WARPS, block)
+            for block in dump.rows(DumpTable.BLOCKS, sm)
+            for warp in dump.rows(DumpTable.WARPS, block)
             if (fault := _in_warp(dump, device, sm, block, warp))
         ]
         yield from found
@@ -59,8 +59,8 @@ def _faults(dump: DumpFile, device: Row) -> Iterator[_Fault]:
             yield _Fault(device, sm.fields["exception"], _error_pc(sm))
 
 
-def _in_warp(dump: DumpFile, device: Row, sm: Row, block: Row, warp: Row) -> _Fault | None:
-    valid = [lane for lane in dump.rows(Table.LANES, warp) if _among(lane, warp.fields["valid_lanes"])]
+def _in_warp(dump: DumpFile, device: DumpRow, sm: DumpRow, block: DumpRow, warp: DumpRow) -> _Fault | None:
+    valid = [lane for lane in dump.rows(DumpTable.LANES, warp) if _among(lane, warp.fields["valid_lanes"])]
     lanes = [lane for lane in valid if lane.fields["exception"]]
     if not lanes and sm.fields["exception"] and warp.fields["has_error_pc"]:
         lanes = valid
@@ -72,30 +72,30 @@ def _in_warp(dump: DumpFile, device: Row, sm: Row, block: Row, warp: Row) -> _Fa
     return _Fault(device, exception, error_pc, block, warp, tuple(lanes[:_LANES]))
 
 
-def _among(lane: Row, mask: int) -> bool:
+def _among(lane: DumpRow, mask: int) -> bool:
     return bool(mask >> min(lane.fields["number"], _LANES) & 1)
 
 
-def _error_pc(row: Row) -> int | None:
+def _error_pc(row: DumpRow) -> int | None:
     return row.fields["error_pc"] if row.fields["has_error_pc"] else None
 
 
-def _about_device(dump: DumpFile, device: Row) -> DeviceStop:
+def _about_device(dump: DumpFile, device: DumpRow) -> DeviceStop:
     major, minor = device.fields["major"], device.fields["minor"]
-    versions = (row.fields for row in dump.rows(Table.METADATA) if row.fields["driver_major"])
+    versions = (row.fields for row in dump.rows(DumpTable.METADATA) if row.fields["driver_major"])
     return DeviceStop(
-        Target(10 * major + minor) if 0 < major < 100 and minor < 10 else None,
+        GpuTarget(10 * major + minor) if 0 < major < 100 and minor < 10 else None,
         dump.string(device.fields["name"]),
         next((f"{version['driver_major']}.{version['driver_minor']:02}" for version in versions), None),
     )
 
 
 def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> DeviceStop:
-    grids = list(dump.rows(Table.GRIDS, fault.device))
+    grids = list(dump.rows(DumpTable.GRIDS, fault.device))
     grid = next((row for row in grids if fault.block and row.fields["id"] == fault.block.fields["grid"]), None)
     code, source, owner = None, None, None
     if fault.error_pc is not None and (function := _function_at(dump, fault.device, grid, fault.error_pc)):
-        code = Code(readable(function.name, debugger), function.start, function.code)
+        code = DeviceCode(readable(function.name, debugger), function.start, function.code)
         source = function.source_line(fault.error_pc)
         owner = function.owner if function.in_kernel else None
         grid = grid or next((row for row in grids if row.fields["entry"] == function.start), None)
@@ -117,10 +117,12 @@ def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> De
     )
 
 
-def _function_at(dump: DumpFile, device: Row, grid: Row | None, address: int) -> DeviceFunction | None:
-    modules = [row for context in dump.rows(Table.CONTEXTS, device) for row in dump.rows(Table.MODULES, context)]
+def _function_at(dump: DumpFile, device: DumpRow, grid: DumpRow | None, address: int) -> DeviceFunction | None:
+    modules = [
+        row for context in dump.rows(DumpTable.CONTEXTS, device) for row in dump.rows(DumpTable.MODULES, context)
+    ]
     for module in sorted(modules, key=lambda row: grid is None or row.fields["handle"] != grid.fields["module"]):
-        for section in dump.sections(Table.RELOCATED_CUBIN, module):
+        for section in dump.sections(DumpTable.RELOCATED_CUBIN, module):
             if section.size > _MAX_CUBIN_BYTES:
                 continue
             try:
@@ -136,13 +138,13 @@ def _lanes(dump: DumpFile, fault: _Fault) -> Iterator[Lane]:
     if fault.warp is None:
         return
     sections = dump.lane_sections(fault.lanes[0])
-    uniform = [("UR", section) for section in dump.sections(Table.UNIFORM_REGISTERS, fault.warp)[:1]]
+    uniform = [("UR", section) for section in dump.sections(DumpTable.UNIFORM_REGISTERS, fault.warp)[:1]]
     for lane in fault.lanes:
-        kinds = (("R", Table.REGISTERS), ("P", Table.PREDICATES))
+        kinds = (("R", DumpTable.REGISTERS), ("P", DumpTable.PREDICATES))
         own = [(bank, sections[table, lane.position]) for bank, table in kinds if (table, lane.position) in sections]
         values = {f"{bank}{n}": word for bank, section in own + uniform for n, word in enumerate(dump.words(section))}
         yield Lane(_index(lane), lane.fields["pc"], values)
 
 
-def _index(row: Row) -> Index:
+def _index(row: DumpRow) -> Index:
     return row.fields["x"], row.fields["y"], row.fields["z"]

@@ -11,7 +11,15 @@ from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError, SetupError, UsageError
 from gdbext.evidence.code.program import Function
 from gdbext.evidence.crash import Crash
-from gdbext.evidence.cuda.device import Code, DeviceStop, Lane, crash_from_stop, function_from, readable, why_no_text
+from gdbext.evidence.cuda.device import (
+    DeviceCode,
+    DeviceStop,
+    Lane,
+    crash_from_stop,
+    function_from,
+    readable,
+    why_no_text,
+)
 from gdbext.evidence.targets.channel import GdbRefused
 from gdbext.evidence.targets.session import Session
 from gdbext.evidence.targets.target import Origin
@@ -73,8 +81,8 @@ class Focus:
             exited="block" not in seen,
         )
 
-    def _code(self, function: DeviceFunction) -> Code:
-        return Code(readable(function.name, self._session), function.start, function.code)
+    def _code(self, function: DeviceFunction) -> DeviceCode:
+        return DeviceCode(readable(function.name, self._session), function.start, function.code)
 
     def _find(self, address: int | None) -> DeviceFunction | None:
         found = (function_in(cubin, address) for cubin in self._cubins) if address else ()

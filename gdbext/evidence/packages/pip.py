@@ -11,7 +11,7 @@ from gdbext.evidence.packages.model import Package, checked
 __all__ = ["owner", "owner_by_any_installer"]
 
 
-class _Layout(NamedTuple):
+class _MetadataFiles(NamedTuple):
     files: str
     headers: str
     base: str
@@ -19,9 +19,9 @@ class _Layout(NamedTuple):
 
 
 _LAYOUTS = {
-    ".dist-info": _Layout("RECORD", "METADATA", ".."),
-    ".egg-info": _Layout("installed-files.txt", "PKG-INFO", "."),
-    ".egg": _Layout("EGG-INFO/native_libs.txt", "PKG-INFO", ".."),
+    ".dist-info": _MetadataFiles("RECORD", "METADATA", ".."),
+    ".egg-info": _MetadataFiles("installed-files.txt", "PKG-INFO", "."),
+    ".egg": _MetadataFiles("EGG-INFO/native_libs.txt", "PKG-INFO", ".."),
 }
 _SYSTEM_INSTALLERS = ("conda", "debian", "dpkg", "rpm")
 _HEADER_BYTES = 1 << 14
@@ -30,7 +30,7 @@ _ROW = re.compile(r'(?:"(?P<quoted>.*)"|(?P<plain>.*)),[^,]*,(?P<size>\d{0,20})'
 
 class _Claim(NamedTuple):
     folder: str
-    layout: _Layout
+    layout: _MetadataFiles
     size: int | None
 
     @property

@@ -5,7 +5,7 @@ import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
-__all__ = ["LEGACY_SIZE", "SOFTWARE_BYTES_AT", "Layout", "layout_from_note", "registers_in_area"]
+__all__ = ["LEGACY_SIZE", "SOFTWARE_BYTES_AT", "XsaveOffsets", "layout_from_note", "registers_in_area"]
 
 LEGACY_SIZE = 512
 SOFTWARE_BYTES_AT = 464
@@ -14,11 +14,17 @@ SOFTWARE_BYTES_AT = 464
 _STATUS_WORD_AT, _X87_AT, _XMM_AT, _XSTATE_BV_AT = 2, 32, 160, 512
 _SSE, _YMM_HIGH, _OPMASK, _ZMM_HIGH, _ZMM_16, _TILE_DATA = 1, 2, 5, 6, 7, 18
 
-Layout = dict[int, int]
+XsaveOffsets = dict[int, int]
 """The offset of each state component."""
 
-_INTEL: Layout = {_SSE: _XMM_AT, _YMM_HIGH: 576, _OPMASK: 1088, _ZMM_HIGH: 1152, _ZMM_16: 1664, _TILE_DATA: 2816}
-_AMD: Layout = {_SSE: _XMM_AT, _YMM_HIGH: 576, _OPMASK: 832, _ZMM_HIGH: 896, _ZMM_16: 1408}  # it leaves no gap for MPX
+_INTEL: XsaveOffsets = {_SSE: _XMM_AT, _YMM_HIGH: 576, _OPMASK: 1088, _ZMM_HIGH: 1152, _ZMM_16: 1664, _TILE_DATA: 2816}
+_AMD: XsaveOffsets = {
+    _SSE: _XMM_AT,
+    _YMM_HIGH: 576,
+    _OPMASK: 832,
+    _ZMM_HIGH: 896,
+    _ZMM_16: 1408,
+}  # it leaves no gap for MPX
 _INTEL_AVX512_SIZE = 2688
 _LAYOUT_ROW = struct.Struct("<4I")  # struct x86_xfeat_component: type, size, offset, flags
 
@@ -29,13 +35,13 @@ class _Piece(NamedTuple):
     size: int
 
 
-def layout_from_note(note: bytes) -> Layout:
+def layout_from_note(note: bytes) -> XsaveOffsets:
     whole = note[: len(note) - len(note) % _LAYOUT_ROW.size]
     return {kind: offset for kind, _, offset, _ in _LAYOUT_ROW.iter_unpack(whole)}
 
 
 def registers_in_area(
-    area: bytes, enabled: int, names: Sequence[str], layout: Layout | None = None
+    area: bytes, enabled: int, names: Sequence[str], layout: XsaveOffsets | None = None
 ) -> dict[str, bytes]:
     """`enabled` is XCR0: a register outside it does not exist, and is left out."""
     if len(area) < LEGACY_SIZE:

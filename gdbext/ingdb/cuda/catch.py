@@ -5,7 +5,7 @@ from typing import Any, Callable, Dict, Optional
 
 import gdb
 
-from .watch import Failure, Options, Watch
+from .watch import Failure, Watch, WatchOptions
 
 __all__ = ["configure", "current"]
 
@@ -13,14 +13,14 @@ __all__ = ["configure", "current"]
 class _Catcher:
     def __init__(self) -> None:
         self.caught: Optional[Failure] = None
-        self._options = Options()
+        self._options = WatchOptions()
         self._connected = False
         self._watches: Dict[int, Watch] = {}  # by the number of the inferior
 
     def configure(self, announce: Callable[[], object], **options: Any) -> None:
         """`announce` describes the failed call when gdb stops at one."""
         self._announce = announce
-        self._options = Options(**options)
+        self._options = WatchOptions(**options)
         if not self._connected:
             self._connected = True
             gdb.events.new_objfile.connect(self._on_new_file)

@@ -16,7 +16,7 @@ from .. import calls
 from .launches import Launches, concerns_launches
 from .symbols import Library, library_in
 
-__all__ = ["Failure", "Options", "Watch"]
+__all__ = ["Failure", "Watch", "WatchOptions"]
 
 _REGISTER_CALLBACK, _CALLBACK, _MESSAGE_ARGUMENT = "cuLogsRegisterCallback", "cudbgReportDriverApiError", 2
 _LOGGED_FAILURE = re.compile(r"Returning (\d+) \(\w+\) from (\w+)")
@@ -34,7 +34,7 @@ _NOT_FAILURES = (0, 4, 600)  # success, shutting down, not ready yet
 Ptid = Tuple[int, int, int]
 
 
-class Options(NamedTuple):
+class WatchOptions(NamedTuple):
     on: bool = False
     launches: int = 0
     by_name: bool = False
@@ -87,7 +87,7 @@ class Watch:
         self._detour: Optional[calls.Detour] = None
         self._has_callback: Optional[bool] = None
 
-    def configure(self, options: Options) -> None:
+    def configure(self, options: WatchOptions) -> None:
         self._on, self.launches.limit = options.on, options.launches
         self._by_name = options.by_name or _IN_CUDA_GDB
         self._open_calls.clear()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 
 from gdbext.isa.bits import ANYTHING, Bits, bit_for
-from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, Machine, Semantics, chosen
+from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, MachineState, Semantics, chosen
 from gdbext.isa.tracing import FLAGS, Step, Tracer
 
 __all__ = ["load"]
@@ -35,8 +35,8 @@ class AArch64Semantics:
     def __init__(self, reader: Tracer) -> None:
         self._reader = reader
 
-    def perform(self, step: Step, machine: Machine, linked: int | None) -> None:
-        doing = _Doing(machine, step.raw.text or "")
+    def perform(self, step: Step, machine: MachineState, linked: int | None) -> None:
+        doing = _AArch64Execution(machine, step.raw.text or "")
         if linked is None and (method := _method(doing.mnemonic)) and doing.is_integer:
             getattr(doing, method)()
             return
@@ -46,23 +46,23 @@ class AArch64Semantics:
         else:
             doing.unknown(effect.writes)
 
-    def is_taken(self, step: Step, machine: Machine) -> bool | None:
-        doing = _Doing(machine, step.raw.text or "")
+    def is_taken(self, step: Step, machine: MachineState) -> bool | None:
+        doing = _AArch64Execution(machine, step.raw.text or "")
         if not doing.mnemonic.endswith("z"):
             return _holds(machine, doing.mnemonic.partition(".")[2])
         value = doing.read(doing.operands[0])
         truth = (value & Bits(1 << doing.number(1)) if doing.mnemonic.startswith("tb") else value).truth
         return None if truth is None else truth == doing.mnemonic.endswith("nz")
 
-    def target(self, step: Step, machine: Machine, linked: int | None) -> int | None:
-        doing = _Doing(machine, step.raw.text or "")
+    def target(self, step: Step, machine: MachineState, linked: int | None) -> int | None:
+        doing = _AArch64Execution(machine, step.raw.text or "")
         return doing.read(doing.operands[0]).number if doing.operands else None
 
 
-class _Doing:
+class _AArch64Execution:
     """One instruction. `_METHODS` says which of these performs it."""
 
-    def __init__(self, machine: Machine, text: str) -> None:
+    def __init__(self, machine: MachineState, text: str) -> None:
         self.machine = machine
         self.mnemonic, self.operands = _parts(text)
         self.width = _width(self.operands[0]) if self.operands else 64
@@ -213,7 +213,7 @@ def _parts(text: str) -> tuple[str, tuple[str, ...]]:
     return mnemonic, tuple(_OPERAND.findall(operands))
 
 
-def _holds(machine: Machine, condition: str) -> bool | None:
+def _holds(machine: MachineState, condition: str) -> bool | None:
     return machine.holds(_CONDITIONS[condition]) if condition in _CONDITIONS else None
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from gdbext.isa.arm.form import Form
+from gdbext.isa.arm.form import ArmForm
 from gdbext.isa.instruction import Flow, Instruction
 
 __all__ = ["MASK", "Tracker", "literal", "program_counter"]
@@ -17,7 +17,7 @@ def program_counter(address: int, thumb: bool) -> int:
     return address + (4 if thumb else 8)
 
 
-def literal(form: Form) -> tuple[int, int] | None:
+def literal(form: ArmForm) -> tuple[int, int] | None:
     """The offset from the word-aligned program counter, and the size, of the constant that is loaded."""
     found = MEMORY.search(form.operands) if form.name in LITERAL_LOADS else None
     if not found or found[1] != "pc":
@@ -34,7 +34,7 @@ class Tracker:
         self.thumb = thumb
         self.values: dict[str, int] = {}
 
-    def follow(self, found: Instruction, form: Form | None, address: int) -> Instruction:
+    def follow(self, found: Instruction, form: ArmForm | None, address: int) -> Instruction:
         """`found`, with its `slot` or `reference` if it has one."""
         if form is None:
             self.values.clear()
@@ -53,7 +53,7 @@ class Tracker:
         self.values[destination] = value & MASK
         return found if form.name == "movw" else replace(found, reference=value & MASK)
 
-    def forget(self, form: Form, destination: str) -> None:
+    def forget(self, form: ArmForm, destination: str) -> None:
         """Every register that the instruction may change."""
         if form.name in ("ldr", "str") and MEMORY.search(form.operands) and "!" not in form.operands:
             changed = [destination] if form.name == "ldr" else []
@@ -64,7 +64,7 @@ class Tracker:
         for register in changed:
             self.values.pop(register, None)
 
-    def result(self, form: Form, destination: str, sources: list[str]) -> int | None:
+    def result(self, form: ArmForm, destination: str, sources: list[str]) -> int | None:
         if form.name == "ldr" and literal(form):
             return self.word_at(self.memory_address(form))
         if form.name == "movw":
@@ -93,7 +93,7 @@ class Tracker:
     def value(self, operand: str) -> int | None:
         return int(operand[1:], 0) if operand.startswith("#") else self.values.get(operand)
 
-    def memory_address(self, form: Form) -> int | None:
+    def memory_address(self, form: ArmForm) -> int | None:
         found = MEMORY.search(form.operands)
         if not found or found[1] not in self.values:
             return None

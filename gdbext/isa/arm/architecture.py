@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gdbext.isa.arm.addresses import Tracker, literal, program_counter
-from gdbext.isa.arm.classify import Encoding, classify
+from gdbext.isa.arm.classify import ArmEncoding, classify
 from gdbext.isa.arm.disassembler import disassemble, it_conditions, thumb_length
-from gdbext.isa.arm.form import Form, parse
+from gdbext.isa.arm.form import ArmForm, parse
 from gdbext.isa.arm.registers import BITS
 from gdbext.isa.arm.text import from_text
 from gdbext.isa.capstone_base import CapstoneArchitecture, undecoded
@@ -22,9 +22,9 @@ M_PROFILE = "only M-profile microcontrollers have such an instruction"
 M_PROFILE_HINTS = ("bti", "pac", "pacbti", "aut")
 
 
-class Decoded(NamedTuple):
+class ArmInstruction(NamedTuple):
     instruction: Instruction
-    form: Form | None = None
+    form: ArmForm | None = None
     literal: tuple[int, int] | None = None
 
 
@@ -61,7 +61,7 @@ class Arm(CapstoneArchitecture):
             return _decode_at(found.data, self.thumb, address, condition).instruction
         return replace(found, address=address)
 
-    def walk(self, data: bytes, start: int) -> Iterator[tuple[int, str, Decoded]]:
+    def walk(self, data: bytes, start: int) -> Iterator[tuple[int, str, ArmInstruction]]:
         """Each address, the condition that an IT block gives it, and what is there.
 
         Compilers put constants between functions and inside them, and those would pass for any extension's code.
@@ -88,16 +88,16 @@ class Arm(CapstoneArchitecture):
             offset += len(decoded.instruction.data)
 
 
-def _undecoded(data: bytes, kind: Kind, remark: str | None = None, address: int | None = None) -> Decoded:
-    return Decoded(undecoded(address, data, kind, remark))
+def _undecoded(data: bytes, kind: Kind, remark: str | None = None, address: int | None = None) -> ArmInstruction:
+    return ArmInstruction(undecoded(address, data, kind, remark))
 
 
 @lru_cache(maxsize=1 << 16)
-def _decode(data: bytes, thumb: bool) -> Decoded:
+def _decode(data: bytes, thumb: bool) -> ArmInstruction:
     return _decode_at(data, thumb, None)
 
 
-def _decode_at(data: bytes, thumb: bool, address: int | None, condition: str = "") -> Decoded:
+def _decode_at(data: bytes, thumb: bool, address: int | None, condition: str = "") -> ArmInstruction:
     if len(data) < (thumb_length(data) if thumb else 4):
         return _undecoded(data, Kind.TRUNCATED, address=address)
     text = disassemble(data, address or 0, thumb)
@@ -106,7 +106,7 @@ def _decode_at(data: bytes, thumb: bool, address: int | None, condition: str = "
     form = parse("nop.w" if text.split()[0] in M_PROFILE_HINTS else text)
     if form is None:
         return _undecoded(data, Kind.INVALID, M_PROFILE if thumb else None, address)
-    encoding: Encoding = "arm" if not thumb else "narrow" if len(data) == 2 else "wide"
+    encoding: ArmEncoding = "arm" if not thumb else "narrow" if len(data) == 2 else "wide"
     if condition and not form.condition and form.name != "it":
         # Inside an IT block, the 16-bit encodings leave the flags alone.
         form = replace(form, condition=condition, sets_flags=form.sets_flags and encoding == "wide")
@@ -114,4 +114,4 @@ def _decode_at(data: bytes, thumb: bool, address: int | None, condition: str = "
     found = classify(form, encoding, text, data, address)
     if found.kind is Kind.INVALID:
         return _undecoded(data, found.kind, found.remark, address)
-    return Decoded(found, form, literal(form))
+    return ArmInstruction(found, form, literal(form))

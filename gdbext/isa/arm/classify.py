@@ -3,14 +3,14 @@
 import re
 from typing import Literal
 
-from gdbext.isa.arm.form import Form
+from gdbext.isa.arm.form import ArmForm
 from gdbext.isa.arm.registers import accesses
 from gdbext.isa.arm.table import RULES
 from gdbext.isa.instruction import Flow, Instruction, Kind
 
-__all__ = ["DIRECT", "Encoding", "classify"]
+__all__ = ["DIRECT", "ArmEncoding", "classify"]
 
-Encoding = Literal["arm", "narrow", "wide"]
+ArmEncoding = Literal["arm", "narrow", "wide"]
 
 KINDS = {"trap": Kind.TRAP, "privileged": Kind.PRIVILEGED, "invalid": Kind.INVALID}
 DIRECT = ("b", "bl", "blx", "cbz", "cbnz")
@@ -23,7 +23,9 @@ SCALAR_UNITS = frozenset({"vfp", "vfpv3", "vfpv4", "armv8"})
 NO_DESTINATION = re.compile(r"st|cm[np]|teq|tst|ldm")
 
 
-def classify(form: Form, encoding: Encoding, text: str, data: bytes = b"", address: int | None = None) -> Instruction:
+def classify(
+    form: ArmForm, encoding: ArmEncoding, text: str, data: bytes = b"", address: int | None = None
+) -> Instruction:
     subject = f"{form.types} {form.operands}"
     rule = next(rule for rule in RULES[form.name] if rule.when.search(subject))
     kind, remark = KINDS.get(rule.kind, Kind.ORDINARY), rule.remark
@@ -54,7 +56,7 @@ def classify(form: Form, encoding: Encoding, text: str, data: bytes = b"", addre
     )
 
 
-def _in_thumb(form: Form, encoding: Encoding, needs: frozenset[str]) -> frozenset[str]:
+def _in_thumb(form: ArmForm, encoding: ArmEncoding, needs: frozenset[str]) -> frozenset[str]:
     """Armv6K has no Thumb hints and, calls apart, no 32-bit Thumb. Every extension but `vfp` implies Thumb-2."""
     if "idiva" in needs:
         return frozenset({"idivt"})
@@ -62,13 +64,13 @@ def _in_thumb(form: Form, encoding: Encoding, needs: frozenset[str]) -> frozense
     return needs | {"armv7"} if thumb2 and needs <= {"vfp"} else needs
 
 
-def _target(form: Form) -> int | None:
+def _target(form: ArmForm) -> int | None:
     """binutils writes the address in hexadecimal without `0x`. With `#` it is an offset."""
     found = form.name in DIRECT and re.fullmatch(r"(?:r\d, )?((?:0x)?[0-9a-f]{1,16})", form.operands)
     return int(found[1], 16) & 0xFFFFFFFF if found else None
 
 
-def _flow(form: Form) -> Flow:
+def _flow(form: ArmForm) -> Flow:
     if form.name in ("bl", "blx"):
         return Flow.CALL
     if form.name == "svc":

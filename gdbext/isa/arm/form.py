@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gdbext.isa.arm.table import RULES
 
-__all__ = ["CONDITIONS", "COPROCESSOR", "Form", "parse"]
+__all__ = ["CONDITIONS", "COPROCESSOR", "ArmForm", "parse"]
 
 # In the order of their encodings.
 CONDITIONS = ("eq", "ne", "hs", "lo", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le", "al")
@@ -21,7 +21,7 @@ ANNOTATION = re.compile(r"[;<]|@(?!\d+\])")
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class ArmForm:
     name: str
     sets_flags: bool
     condition: str
@@ -32,7 +32,7 @@ class Form:
     operands: str
 
 
-def parse(text: str) -> Form | None:
+def parse(text: str) -> ArmForm | None:
     """None unless the mnemonic is one of the A profile."""
     head, _, operands = " ".join(ANNOTATION.split(text.lower())[0].split()).partition(" ")
     stem = head.partition(".")[0]
@@ -44,7 +44,7 @@ def parse(text: str) -> Form | None:
     if COPROCESSOR.match(parts[0]):
         # binutils writes `15, 0, r0, cr13, cr0, {3}` for LLVM's `p15, #0, r0, c13, c0, #3`.
         operands = "p" + re.sub(r"[#{}]|0x(?=\d\b)", "", operands).replace("cr", "c").removeprefix("p")
-    return Form(*parts, suffixes[1] or "", suffixes[2], operands)
+    return ArmForm(*parts, suffixes[1] or "", suffixes[2], operands)
 
 
 def _split(stem: str) -> tuple[str, bool, str] | None:

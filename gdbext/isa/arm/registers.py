@@ -2,7 +2,7 @@
 
 import re
 
-from gdbext.isa.arm.form import Form
+from gdbext.isa.arm.form import ArmForm
 
 __all__ = ["BITS", "VECTOR_REGISTER", "accesses"]
 
@@ -20,7 +20,7 @@ READS_DESTINATION = re.compile(
 )
 
 
-def accesses(form: Form) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def accesses(form: ArmForm) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Those read, and those written. To write one lane is to read the register too."""
     if not VECTOR_MNEMONIC.match(form.name):  # a branch to 0xd8 may be written `b d8`
         return (), ()
@@ -33,7 +33,7 @@ def accesses(form: Form) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(dict.fromkeys(reads)), tuple(dict.fromkeys(writes))
 
 
-def _roles(form: Form, named: list[str]) -> tuple[list[str], list[str]]:
+def _roles(form: ArmForm, named: list[str]) -> tuple[list[str], list[str]]:
     one_lane = re.match(r"\{?d\d+\[\d", form.operands)
     if ONLY_READS.match(form.name):
         return named, []

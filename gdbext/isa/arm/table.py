@@ -6,25 +6,25 @@ from pathlib import Path
 
 from gdbext.tables import read_table
 
-__all__ = ["CORE_REGISTER", "RULES", "Rule"]
+__all__ = ["CORE_REGISTER", "RULES", "ArmRule"]
 
 CORE_REGISTER = r"\b(?:r\d+|sp|lr|pc)\b"
 CLASSES = {"SCALAR": r"\.f64| s\d", "SCALAR_HALF": r"\.f16.* s\d", "CORE_REGISTER": CORE_REGISTER}
 
 
 @dataclass(frozen=True)
-class Rule:
+class ArmRule:
     when: re.Pattern[str]
     needs: frozenset[str]
     kind: str
     remark: str | None
 
 
-def _read() -> dict[str, list[Rule]]:
-    rules: dict[str, list[Rule]] = {}
+def _read() -> dict[str, list[ArmRule]]:
+    rules: dict[str, list[ArmRule]] = {}
     for row in read_table(Path(__file__).with_name("rules.tsv")):
         when = re.compile(CLASSES.get(row["when"], row["when"]))
-        rule = Rule(when, frozenset(row["needs"].split()), row["kind"], row["remark"] or None)
+        rule = ArmRule(when, frozenset(row["needs"].split()), row["kind"], row["remark"] or None)
         for mnemonic in row["mnemonics"].split():
             rules.setdefault(mnemonic, []).append(rule)
     return rules

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from gdbext.isa.arm.classify import DIRECT, classify
-from gdbext.isa.arm.form import CONDITIONS, COPROCESSOR, Form, parse
+from gdbext.isa.arm.form import CONDITIONS, COPROCESSOR, ArmForm, parse
 from gdbext.isa.arm.registers import BITS, VECTOR_REGISTER
 from gdbext.isa.instruction import Instruction, Kind
 
@@ -72,12 +72,12 @@ def from_text(text: str, address: int | None, thumb: bool) -> Instruction | None
     return found
 
 
-def _well_formed(form: Form) -> bool:
+def _well_formed(form: ArmForm) -> bool:
     shape = next(shape for names, shape in SHAPES if re.fullmatch(names, form.name))
     registers = VECTOR_REGISTER.findall(form.operands) if form.name not in DIRECT else []
     exist = all(bank + first in BITS and bank + (last or first) in BITS for bank, first, last in registers)
     return exist and bool(re.fullmatch(shape, form.operands))
 
 
-def _has_narrow_encoding(form: Form) -> bool:
+def _has_narrow_encoding(form: ArmForm) -> bool:
     return any(re.fullmatch(names, form.name) and re.fullmatch(shape, form.operands) for names, shape in NARROW)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from gdbext.isa.x86.encoding import P0_R4, Encoding
 
-__all__ = ["Match", "Row", "look_up"]
+__all__ = ["Match", "OpcodeRow", "look_up"]
 
 ZMM = 2
 NO_FLAGS = 4  # APX's NF bit, which lies where EVEX has the top bit of its mask register.
 
 
-class Row(NamedTuple):
+class OpcodeRow(NamedTuple):
     """One line of a table. `-` stands for any value, or for none."""
 
     space: str
@@ -50,11 +50,11 @@ class Match(NamedTuple):
 
 
 @cache
-def table(name: str) -> dict[tuple[str, int, int], list[tuple[Row, str | None]]]:
+def table(name: str) -> dict[tuple[str, int, int], list[tuple[OpcodeRow, str | None]]]:
     rows = defaultdict(list)
     for line in Path(__file__).with_name(f"{name}.tsv").read_text().splitlines():
         if not line.startswith("#"):
-            row = Row(*line.split("\t"))
+            row = OpcodeRow(*line.split("\t"))
             for opcode, mnemonic in zip(row.opcode.split(","), cycle(row.mnemonic.split(","))):
                 rows[row.space, int(row.map), int(opcode, 16)].append((row, None if mnemonic == "-" else mnemonic))
     return dict(rows)
@@ -76,13 +76,13 @@ def among(value: int | str, values: str) -> bool:
     return values == "-" or str(value) in values
 
 
-def selects(row: Row, found: Encoding, length: int, bitness: int) -> bool:
+def selects(row: OpcodeRow, found: Encoding, length: int, bitness: int) -> bool:
     in_mode = bitness == 64 or "l" not in row.traits
     w_fits = among(found.w, row.w) or (bitness == 32 and "w" in row.traits)
     return in_mode and w_fits and among(found.prefix, row.prefix) and among(length, row.lengths)
 
 
-def allows_modrm(row: Row, found: Encoding) -> bool:
+def allows_modrm(row: OpcodeRow, found: Encoding) -> bool:
     if row.operand == "-" or not found.tail:
         return True
     kind = "r" if found.on_register else "m"

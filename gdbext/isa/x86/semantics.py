@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 from gdbext.isa.bits import ANYTHING, Bits, bit_for
-from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, Machine, Semantics, chosen
+from gdbext.isa.machine import BELOW, LESS, SIGN, ZERO, MachineState, Semantics, chosen
 from gdbext.isa.tracing import FLAGS, Memory, Step
 from gdbext.isa.x86.effects import Operand, effect_of, whole_register
 from gdbext.isa.x86.tracer import X86Tracer
@@ -42,23 +42,23 @@ class X86Semantics:
     def __init__(self, reader: X86Tracer) -> None:
         self._reader = reader
 
-    def perform(self, step: Step, machine: Machine, linked: int | None) -> None:
+    def perform(self, step: Step, machine: MachineState, linked: int | None) -> None:
         mnemonic, operands = self._reader.parts(step)
-        doing = _Doing(machine, mnemonic, operands, linked)
+        doing = _X86Execution(machine, mnemonic, operands, linked)
         (doing.unknown if linked and not doing.has_address else getattr(doing, _method(mnemonic)))()
 
-    def is_taken(self, step: Step, machine: Machine) -> bool | None:
+    def is_taken(self, step: Step, machine: MachineState) -> bool | None:
         return _holds(machine, self._reader.parts(step)[0].removeprefix("j"))
 
-    def target(self, step: Step, machine: Machine, linked: int | None) -> int | None:
+    def target(self, step: Step, machine: MachineState, linked: int | None) -> int | None:
         mnemonic, operands = self._reader.parts(step)
-        return _Doing(machine, mnemonic, operands, linked).read(operands[0]).low(self._reader.bitness).number
+        return _X86Execution(machine, mnemonic, operands, linked).read(operands[0]).low(self._reader.bitness).number
 
 
-class _Doing:
+class _X86Execution:
     """One instruction. `_METHODS` says which of these performs it."""
 
-    def __init__(self, machine: Machine, mnemonic: str, operands: list[Operand], linked: int | None) -> None:
+    def __init__(self, machine: MachineState, mnemonic: str, operands: list[Operand], linked: int | None) -> None:
         self.machine, self.mnemonic, self.operands, self._linked = machine, mnemonic, operands, linked
         self.first, self.last = (operands[0], operands[-1]) if operands else (0, 0)
         self.width = self._width(self.first)
@@ -269,7 +269,7 @@ def _method(mnemonic: str) -> str:
     return next((name for name, pattern in _METHODS.items() if re.fullmatch(pattern, mnemonic)), "unknown")
 
 
-def _holds(machine: Machine, condition: str) -> bool | None:
+def _holds(machine: MachineState, condition: str) -> bool | None:
     return machine.holds(_CONDITIONS[condition]) if condition in _CONDITIONS else None
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gdbext.isa.x86.registers import REGISTERS
 
-__all__ = ["Operand", "Statement", "parse_statement"]
+__all__ = ["ParsedOperand", "Statement", "parse_statement"]
 
 
-class Operand(NamedTuple):
+class ParsedOperand(NamedTuple):
     kind: str
     """`r` a general register, `c` cl, `m` memory, `i` a constant or a target; or a register: `x`, `y`, `z`, `k`,
     `t` (tile), `q` (MMX), `f` (x87), `s` (segment), `b` (bound), `d` (control or debug)."""
@@ -23,7 +23,7 @@ class Operand(NamedTuple):
 class Statement:
     prefixes: frozenset[str]
     name: str
-    operands: tuple[Operand, ...]
+    operands: tuple[ParsedOperand, ...]
     """In Intel's order."""
     marks: frozenset[str]
     """What stands in braces, or means the same: `evex`, `nf`, `k1`, `z`, `1to8`, `rn-sae`."""
@@ -111,8 +111,8 @@ def parse_statement(text: str) -> Statement | None:
     return Statement(frozenset(prefixes), name[1], tuple(operands[::-1] if att else operands), frozenset(marks), go)
 
 
-def _operands(text: str, att: bool, go: bool, branch: bool) -> list[Operand] | None:
-    operands: list[Operand] = []
+def _operands(text: str, att: bool, go: bool, branch: bool) -> list[ParsedOperand] | None:
+    operands: list[ParsedOperand] = []
     # `#1` is a constant on Arm.
     if not text or re.match(r"[<;]|#\s", text):
         return operands
@@ -125,26 +125,26 @@ def _operands(text: str, att: bool, go: bool, branch: bool) -> list[Operand] | N
     return None
 
 
-def _operand(found: re.Match[str], att: bool, go: bool, branch: bool) -> Operand | None:
+def _operand(found: re.Match[str], att: bool, go: bool, branch: bool) -> ParsedOperand | None:
     if address := found["intel"] or found["att"]:
         return _memory(address, SIZES.get(found["size"]) if found["how"] != "bcst" else None, go)
     if found["absolute"]:
-        return Operand("m", size=SIZES.get(found["absolute"].split()[0]) if "bcst" not in found[0] else None)
+        return ParsedOperand("m", size=SIZES.get(found["absolute"].split()[0]) if "bcst" not in found[0] else None)
     if found["constant"] or found["number"]:
-        return Operand("m" if found["number"] and att and not branch and not go else "i")
+        return ParsedOperand("m" if found["number"] and att and not branch and not go else "i")
     word = found["register"] or found["word"]
     name = GO_REGISTERS.get(word, word) if go else word.lstrip("%")
     if name in KINDS:
-        return Operand(KINDS[name], (name,))
+        return ParsedOperand(KINDS[name], (name,))
     is_target = found["labelled"] is not None or re.fullmatch(r"(?=.*\d)[0-9a-f]{3,}", word)
-    return Operand("i") if branch and is_target else None
+    return ParsedOperand("i") if branch and is_target else None
 
 
-def _memory(address: str, size: int | None, go: bool) -> Operand | None:
+def _memory(address: str, size: int | None, go: bool) -> ParsedOperand | None:
     words = re.findall(r"\b[a-z_]\w*", address)
     words = [GO_REGISTERS.get(word, word) for word in words if word not in GO_PSEUDO_REGISTERS] if go else words
     registers = tuple(word for word in words if word in KINDS or word in IN_ADDRESSES)
     symbols = [word for word in words if word not in registers]
     if address[0] == "(" and (symbols or not (go or "%" in address or address == "(,1)")):
         return None
-    return None if any(map(FOREIGN_REGISTER.fullmatch, symbols)) else Operand("m", registers, size)
+    return None if any(map(FOREIGN_REGISTER.fullmatch, symbols)) else ParsedOperand("m", registers, size)

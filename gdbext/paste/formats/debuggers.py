@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 
-from gdbext.paste.clues import HEX, Clue, Listed, Place, Remark, Stop
+from gdbext.paste.clues import HEX, Clue, Listed, Remark, Stop, TopFrame
 
 __all__ = ["continued", "coredumpctl", "gdb_frames", "lldb", "loading", "valgrind"]
 
@@ -47,7 +47,7 @@ _VALGRIND_FRAME = re.compile(
 _VALGRIND_ARCHITECTURES = {"amd64": "x86_64", "x86": "i386", "arm64": "aarch64", "arm": "arm"}
 
 
-def gdb_frames(text: str) -> Iterator[Place]:
+def gdb_frames(text: str) -> Iterator[TopFrame]:
     current = _CURRENT_THREAD.search(text)
     for start in _GDB_START.finditer(text):
         # `thread apply all bt` lists the thread that crashed last; in a core it is number 1.
@@ -64,7 +64,7 @@ def gdb_frames(text: str) -> Iterator[Place]:
         if not address and not (where and re.fullmatch(r"[\w:~]\S*(?:[<(].*)?", name)):
             continue
         name = " ".join(name.split()) if arguments and name.count("\n") <= 1 else _first_name(name)
-        yield Place(
+        yield TopFrame(
             start.start(),
             "gdb",
             int(address[1], 16) if address else None,
@@ -93,17 +93,17 @@ def lldb(text: str) -> Iterator[Clue]:
     for found in _LLDB_FRAME.finditer(text):
         source = (found[5], int(found[6])) if found[5] else None
         offset = int(found[4]) if found[4] else None
-        yield Place(found.start(), "lldb", int(found[1], 16), found[3], offset, found[2], source=source)
+        yield TopFrame(found.start(), "lldb", int(found[1], 16), found[3], offset, found[2], source=source)
     # On Apple's CPUs the subcode is the instruction.
     for found in _MACH_EXCEPTION.finditer(text):
         yield Listed(found.start(), "lldb", data=int(found[1], 16).to_bytes(4, "little"), marked=True, arch="aarch64")
 
 
-def coredumpctl(text: str) -> Iterator[Place]:
+def coredumpctl(text: str) -> Iterator[TopFrame]:
     after_handler = False
     for found in _SYSTEMD_FRAME.finditer(text):
         if (found[1] == "0" or after_handler) and found[3] != "in":
-            yield Place(
+            yield TopFrame(
                 found.start(),
                 "coredumpctl",
                 int(found[2], 16),
@@ -128,5 +128,5 @@ def valgrind(text: str) -> Iterator[Clue]:
         name = None if found[2] == "???" else found[2]
         source = (found[4], int(found[5])) if found[4] else None
         yield Stop(found.start(), signal.SIGILL)
-        yield Place(found.start(), "valgrind", int(found[1], 16), name, file=found[3], source=source)
+        yield TopFrame(found.start(), "valgrind", int(found[1], 16), name, file=found[3], source=source)
         yield Remark(found.start(), "emulator", "valgrind")

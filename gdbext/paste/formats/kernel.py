@@ -4,7 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 
-from gdbext.paste.clues import HEX, Clue, Listed, Place, Remark, Stop
+from gdbext.paste.clues import HEX, Clue, Listed, Remark, Stop, TopFrame
 
 __all__ = ["code_lines", "riscv", "s390", "x86_traps"]
 
@@ -39,7 +39,7 @@ def x86_traps(text: str) -> Iterator[Clue]:
         yield Remark(oops.start(), "in-kernel")
         if where := _OOPS_PLACE.search(text, oops.end()):
             module = f"{where[3]}.ko" if where[3] else "vmlinux"
-            yield Place(where.start(), "kernel", None, where[1], int(where[2], 16), module)
+            yield TopFrame(where.start(), "kernel", None, where[1], int(where[2], 16), module)
 
 
 def code_lines(text: str) -> Iterator[Clue]:
@@ -77,9 +77,9 @@ def s390(text: str) -> Iterator[Clue]:
             )
 
 
-def _place(found: re.Match[str], address: int | None) -> Place:
+def _place(found: re.Match[str], address: int | None) -> TopFrame:
     """In the older form, the address less the mapping's start is not an offset in the file."""
-    return Place(
+    return TopFrame(
         found.start(),
         "kernel",
         address,

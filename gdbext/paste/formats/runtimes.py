@@ -5,7 +5,7 @@ import re
 import signal
 from collections.abc import Iterator
 
-from gdbext.paste.clues import HEX, Clue, Listed, Place, Remark, Stop
+from gdbext.paste.clues import HEX, Clue, Listed, Remark, Stop, TopFrame
 
 __all__ = ["android", "announced_traps", "go", "java", "julia", "macos"]
 
@@ -74,7 +74,7 @@ def go(text: str) -> Iterator[Clue]:
             yield Listed(data.start(), "go", pc, bytes(int(byte, 16) for byte in data[1].split()), marked=True)
         frame = _GO_FRAME.search(text, found.end(), found.end() + 4096)
         if frame and int(frame[4], 16) == pc:
-            yield Place(frame.start(), "go", pc, frame[1], source=(frame[2], int(frame[3])))
+            yield TopFrame(frame.start(), "go", pc, frame[1], source=(frame[2], int(frame[3])))
     if _GO_PC.search(text):
         yield from (Remark(0, "arch", arch) for arch, register in _GO_REGISTERS if re.search(register, text))
 
@@ -87,7 +87,7 @@ def java(text: str) -> Iterator[Clue]:
     yield Stop(stop.start(), signal.SIGILL, address=pc)
     if frame := _JAVA_FRAME.search(text):
         offset = int(frame[4], 16) if frame[4] else None
-        yield Place(frame.start(), "java", pc, frame[3], offset, frame[1], file_address=int(frame[2], 16))
+        yield TopFrame(frame.start(), "java", pc, frame[3], offset, frame[1], file_address=int(frame[2], 16))
     elif _JAVA_COMPILED.search(text):
         yield Remark(stop.start(), "generated", "libjvm.so")
     start = text.find("Instructions:", stop.end())
@@ -124,7 +124,7 @@ def julia(text: str) -> Iterator[Clue]:
             )
         if frame := _JULIA_FRAME.search(text, found.end(), found.end() + 1024):
             source = (frame[2], int(frame[3])) if frame[3] else None
-            yield Place(frame.start(), "julia", pc, frame[1], file=None if source else frame[2], source=source)
+            yield TopFrame(frame.start(), "julia", pc, frame[1], file=None if source else frame[2], source=source)
     if found_trap := _JULIA_TRAP.search(text):
         yield Remark(found_trap.start(), "trap", "julia")
 
@@ -142,7 +142,7 @@ def android(text: str) -> Iterator[Clue]:
             )
     if frame := _ANDROID_FRAME.search(text):
         offset = int(frame[4]) if frame[4] else None
-        yield Place(frame.start(), "android", None, frame[3], offset, frame[2], file_address=int(frame[1], 16))
+        yield TopFrame(frame.start(), "android", None, frame[3], offset, frame[2], file_address=int(frame[1], 16))
 
 
 def macos(text: str) -> Iterator[Clue]:
@@ -156,7 +156,7 @@ def macos(text: str) -> Iterator[Clue]:
     if "EXC_BAD_INSTRUCTION" in text and (found := _MACOS_CODES.search(text)):
         yield Listed(found.start(), "macos", data=bytes.fromhex(found[1])[::-1], marked=True, arch="aarch64")
     if found := _MACOS_FRAME.search(text):
-        yield Place(found.start(), "macos", int(found[2], 16), found[3], int(found[4]), found[1])
+        yield TopFrame(found.start(), "macos", int(found[2], 16), found[3], int(found[4]), found[1])
 
 
 def announced_traps(text: str) -> Iterator[Remark]:

@@ -8,7 +8,7 @@ from gdbext.isa import tracer
 from gdbext.isa.instruction import Flow
 from gdbext.isa.tracing import Step
 from gdbext.scan.analysis.origins import ANSWER, ARGUMENTS, CHOSEN, CPU, DATA, FIELD, FOREIGN, NEAR_FIELD, VERDICT
-from gdbext.scan.analysis.trace import STACK, Outcome, Trace, Value
+from gdbext.scan.analysis.trace import STACK, CallSummary, Trace, Value
 from gdbext.scan.analysis.values import trace
 from gdbext.scan.program.layout import Root
 from gdbext.scan.program.links import Links
@@ -38,7 +38,7 @@ class Checks:
     def __init__(self, links: Links, budget: int, probes_elsewhere: Collection[str] = ()) -> None:
         """`budget` is how many instructions may be traced. `probes_elsewhere` are imports that tell of the CPU."""
         self.links, self.layout, self.census, self.budget = links, links.layout, links.census, budget
-        self.probes: dict[int, Outcome] = {}
+        self.probes: dict[int, CallSummary] = {}
         """The functions that give their caller an answer."""
         self._chosen: set[int] = set()
         """The pointers that are set by one."""
@@ -207,18 +207,18 @@ class Checks:
             return ARGUMENTS[0] | ARGUMENTS[1]
         return first & (DATA | FOREIGN) * name.startswith(("str", "ato"))
 
-    def called(self, address: int | None, arguments: tuple[Value, ...]) -> Outcome:
+    def called(self, address: int | None, arguments: tuple[Value, ...]) -> CallSummary:
         result = self._result
         if address is None:
-            return Outcome({result: DATA | FOREIGN})
+            return CallSummary({result: DATA | FOREIGN})
         function = self.links.destination(address)
         if name := self.layout.imports.get(function):
-            return Outcome({result: self._imported(name, arguments)}, may_answer=not _ONLY_FETCHES.fullmatch(name))
+            return CallSummary({result: self._imported(name, arguments)}, may_answer=not _ONLY_FETCHES.fullmatch(name))
         if function in self.getauxval:
-            return Outcome({result: CPU if arguments[0][1] in _HWCAPS else DATA})
+            return CallSummary({result: CPU if arguments[0][1] in _HWCAPS else DATA})
         found = self.probes.get(function)
         if found is None and any(origins & CPU for origins, _ in arguments) and self.is_helper(function):
             found = traced.outcome if (traced := self.trace(function)) else None
         if found is None:
-            return Outcome({result: DATA}, local=True)
-        return Outcome({**found.results, result: found.results.get(result, 0) | DATA}, found.stores, local=True)
+            return CallSummary({result: DATA}, local=True)
+        return CallSummary({**found.results, result: found.results.get(result, 0) | DATA}, found.stores, local=True)

@@ -21,7 +21,7 @@ from gdbext.usage.cpu_checks import CPU_IMPORTS
 from gdbext.usage.kinds import compiled
 from gdbext.usage.spread import WHOLE_SHARE_WITHOUT_OLDER, Built, Spread, measure_spread, sampled
 
-__all__ = ["Finding", "Guards", "State"]
+__all__ = ["GuardResult", "Guards", "State"]
 
 # In instructions traced. These bound the time that a file takes after its census.
 _FOLLOWING, _EXPOSING, _REACHING, _GLANCING = 120_000, 250_000, 30_000, 12_000
@@ -47,7 +47,7 @@ class State(Enum):
 
 
 @dataclass(frozen=True)
-class Finding:
+class GuardResult:
     state: State
     way: Way | None = None
     spread: Spread | None = None
@@ -65,7 +65,7 @@ class Guards:
     def checks(self) -> Checks:
         return Checks(Links(self.layout, self.census), _FOLLOWING, self._probes_elsewhere)
 
-    def finding(self, cpu: Cpu, lacking: frozenset[Demand], doubtful: frozenset[Demand]) -> Finding:
+    def finding(self, cpu: Cpu, lacking: frozenset[Demand], doubtful: frozenset[Demand]) -> GuardResult:
         """The CPU cannot run the `lacking` instructions, and perhaps not the `doubtful` ones."""
         budget = _EXPOSING + self.census.code_bytes // _BYTES_FOR_ONE_MORE
         found = self._find(lacking, lacking | doubtful, budget, _REACHING, self.census.code_bytes > LARGE_CODE // 2)
@@ -100,9 +100,9 @@ class Guards:
 
     def _find(
         self, lacking: frozenset[Demand], blocked: frozenset[Demand], exposing: int, reaching: int, hasty: bool
-    ) -> Finding:
+    ) -> GuardResult:
         if not blocked:
-            return Finding(State.NOTHING_LACKS)
+            return GuardResult(State.NOTHING_LACKS)
         spread = self._whole(lacking)
         large = self.census.code_bytes > LARGE_CODE // 2
         # Only AVX leaves proof of itself: the older encodings are gone.
@@ -113,7 +113,7 @@ class Guards:
         checks.budget = exposing
         exposure = expose(checks, blocked, hasty and not spread)
         untested = frozenset(exposure.below(exposure.loose | exposure.exports) & exposure.users)
-        found = Finding(State.UNCLEAR, exposure=exposure, untested=untested)
+        found = GuardResult(State.UNCLEAR, exposure=exposure, untested=untested)
         mostly = 2 * len(untested) >= len(exposure.users)
         checks.budget = reaching
         within = None if exposure.unfollowed else self._with_entry(exposure)
@@ -136,13 +136,13 @@ class Guards:
 
     def _without_following(
         self, lacking: frozenset[Demand], spread: Spread | None, replaced: bool, reaching: int
-    ) -> Finding:
+    ) -> GuardResult:
         self.checks.budget = reaching if spread else reaching // 2
         way = find_way(self.checks, self.layout.roots, lacking)
         if not (way or replaced):
-            return Finding(State.UNCLEAR)
+            return GuardResult(State.UNCLEAR)
         untested = frozenset(self.census.blocked_by(lacking) if spread else way.functions[-1:] if way else ())
-        return Finding(State.REACHED if way else State.WHOLE, way, spread, untested=untested)
+        return GuardResult(State.REACHED if way else State.WHOLE, way, spread, untested=untested)
 
     def _with_entry(self, exposure: Exposure) -> set[int]:
         return {*exposure.exposed, *(start for start, root in self.layout.roots.items() if root is Root.ENTRY)}

@@ -15,7 +15,7 @@ from gdbext.cpu.features import AT_HWCAP
 from gdbext.isa import tracer
 from gdbext.isa.bits import ANYTHING, Bits
 from gdbext.isa.instruction import Flow
-from gdbext.isa.machine import Machine, Semantics
+from gdbext.isa.machine import MachineState, Semantics
 from gdbext.isa.tracing import Step
 from gdbext.scan.analysis.checks import Checks
 from gdbext.scan.program.layout import Root, fixup_of
@@ -39,9 +39,9 @@ class Course:
     """From each block, those that it may go on to."""
     calls: set[tuple[int, int | None]] = field(default_factory=set)
     """A block, and where it goes through a pointer."""
-    entered: dict[int, Machine] = field(default_factory=dict)
+    entered: dict[int, MachineState] = field(default_factory=dict)
     """How it leaves the machine for each of the watched functions that it calls."""
-    end: Machine | None = None
+    end: MachineState | None = None
     """None if it does not return."""
 
 
@@ -65,14 +65,14 @@ class Rehearsal:
         self._imports = self._stack + _FIRST_PAGE - self.layout.extent.start
 
     def course_of(
-        self, function: int, machine: Machine | None = None, within: Container[int] | None = None
+        self, function: int, machine: MachineState | None = None, within: Container[int] | None = None
     ) -> Course | None:
         """Without a `machine`, its arguments are not known. It is followed only `within` some blocks, if given.
 
         None if it takes too long.
         """
         if machine is None:
-            machine = Machine(self.answers, self.layout.word_size, self._word)
+            machine = MachineState(self.answers, self.layout.word_size, self._word)
             machine[self.reader.stack] = Bits(self._stack - self.reader.return_address_bytes)
             if self.layout.roots.get(function) is Root.RESOLVER and self.reader.arguments:
                 machine[self.reader.arguments[0]] = self.answers.hwcaps(AT_HWCAP[1])
@@ -127,7 +127,7 @@ class Rehearsal:
             return ANYTHING if layout.roots.get(pointer) is Root.RESOLVER else Bits(pointer)
         return Bits(layout.word(address)) if address in layout.extent and address >= _FIRST_PAGE else ANYTHING
 
-    def call(self, machine: Machine, target: int | None, depth: int) -> Machine | None:
+    def call(self, machine: MachineState, target: int | None, depth: int) -> MachineState | None:
         """The machine is as the callee finds it, and is used up. Gives it as the callee leaves it."""
         reader, function = self.reader, self.destination(target)
         name, arguments = self.layout.imports.get(function or -1, ""), self._arguments(machine)
@@ -162,7 +162,7 @@ class Rehearsal:
             return target and target - self._imports
         return self.checks.links.destination(target)
 
-    def _arguments(self, machine: Machine) -> list[Bits]:
+    def _arguments(self, machine: MachineState) -> list[Bits]:
         reader, size, stack = self.reader, self.layout.word_size, machine[self.reader.stack]
         on_stack = (machine.load(stack + Bits(size * n), size) for n in range(1, _ARGUMENTS_SEEN + 1))
         usual = [machine[name] for name in reader.arguments] or list(on_stack)
@@ -195,13 +195,13 @@ class _Walk:
         self._inside = range(self._steps[0].address, self._steps[-1].end)
         self._fixups = rehearsal.layout.fixups_in(self._inside.start, self._inside.stop)
         self._course = Course()
-        self._pending: dict[tuple[int, int], Machine] = {}
+        self._pending: dict[tuple[int, int], MachineState] = {}
         """By a block, and the number of the instruction to go on with."""
         self._rounds: Counter[int] = Counter()
         self._most_rounds = _MOST_ROUNDS
-        self._before: dict[int, Machine] = {}
+        self._before: dict[int, MachineState] = {}
 
-    def run(self, machine: Machine, within: Container[int] | None = None) -> Course:
+    def run(self, machine: MachineState, within: Container[int] | None = None) -> Course:
         rank, pending = self._blocks.rank, self._pending
         pending[0, 0] = machine
         self._most_rounds = _MOST_ROUNDS if within is None else _MOST_ROUNDS_BEFORE_TEST
@@ -212,8 +212,8 @@ class _Walk:
                 self._block(block, first, machine)
         return self._course
 
-    def _block(self, block: int, first: int, start: Machine) -> None:
-        machine: Machine | None = start
+    def _block(self, block: int, first: int, start: MachineState) -> None:
+        machine: MachineState | None = start
         steps = self._steps[first : self._blocks.spans[block].stop]
         self._rehearsal.spend(len(steps) + len(start.words) // 16)
         for step in steps:
@@ -240,7 +240,7 @@ class _Walk:
         at = fixup_of(step, self._fixups) if self._fixups else None
         return None if at is None else self._fixups[at] + step.end - at - 4  # x86 counts from past what follows
 
-    def _target(self, block: int, step: Step, machine: Machine) -> int | None:
+    def _target(self, block: int, step: Step, machine: MachineState) -> int | None:
         if step.target is not None or step.flow is Flow.SYSCALL:
             return step.target
         target = self._semantics.target(step, machine, self._linked(step))
@@ -248,20 +248,20 @@ class _Walk:
             self._course.calls.add((block, self._rehearsal.destination(target)))
         return target
 
-    def _call(self, block: int, step: Step, machine: Machine) -> Machine | None:
+    def _call(self, block: int, step: Step, machine: MachineState) -> MachineState | None:
         reader, target = self._rehearsal.reader, self._target(block, step, machine)
         machine[reader.stack] -= Bits(reader.return_address_bytes)
         machine.store(machine[reader.stack], reader.return_address_bytes, Bits(step.end))
         # i386 code calls the next instruction to learn its address.
         return machine if target == step.end else self._enter(target, machine)
 
-    def _enter(self, target: int | None, machine: Machine) -> Machine | None:
+    def _enter(self, target: int | None, machine: MachineState) -> MachineState | None:
         function = self._rehearsal.destination(target)
         if function is not None and function in self._rehearsal.watched:
             self._course.entered.setdefault(function, machine.copy()).merge(machine)
         return self._rehearsal.call(machine, target, self._depth)
 
-    def _ways(self, block: int, last: Step, machine: Machine) -> Iterator[int | None]:
+    def _ways(self, block: int, last: Step, machine: MachineState) -> Iterator[int | None]:
         """The addresses at which it may go on."""
         if last.flow is Flow.BRANCH:
             taken = self._semantics.is_taken(last, machine)
@@ -273,7 +273,7 @@ class _Walk:
         else:
             yield last.end
 
-    def _go(self, block: int, last: Step, address: int | None, machine: Machine) -> None:
+    def _go(self, block: int, last: Step, address: int | None, machine: MachineState) -> None:
         ways = self._course.ways.setdefault(block, set())
         if last.flow is not Flow.RETURN and address is not None and address in self._inside:
             first = bisect_right(self._steps, address, key=lambda step: step.address) - 1

@@ -8,7 +8,7 @@ from gdbext.isa.tracing import Step
 from gdbext.scan.analysis.origins import ANY_ARGUMENT, FIRST_MARK
 from gdbext.usage.blocks import Blocks
 
-__all__ = ["STACK", "Outcome", "Site", "Store", "Trace", "Value"]
+__all__ = ["STACK", "CallSummary", "Site", "Store", "Trace", "Value"]
 
 STACK = 1 << 60
 """The stack pointer on entry."""
@@ -39,7 +39,7 @@ class Store(NamedTuple):
     origins: int
 
 
-class Outcome(NamedTuple):
+class CallSummary(NamedTuple):
     """What a call leaves behind, in the callee's terms."""
 
     results: dict[str, int]
@@ -87,7 +87,7 @@ class Trace:
         return found
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> CallSummary:
         """Without the stores that are the same whoever calls."""
         stores = (s for s in self.stores if (s.pointer | s.origins) & ANY_ARGUMENT or (s.address or 0) >= STACK)
-        return Outcome(self.results, frozenset(stores))
+        return CallSummary(self.results, frozenset(stores))

@@ -23,7 +23,7 @@ from gdbext.scan.analysis.origins import (
     MARKS,
     TESTED,
 )
-from gdbext.scan.analysis.trace import STACK, Outcome, Site, Store, Trace, Value
+from gdbext.scan.analysis.trace import STACK, CallSummary, Site, Store, Trace, Value
 from gdbext.scan.program.layout import Layout, Root, fixup_of
 from gdbext.usage.blocks import Blocks
 
@@ -38,7 +38,7 @@ _THUNK_SLACK = range(-1, 8)
 _LARGEST_WRAPPER, _LARGEST_ACCESSOR = 24, 100
 """In instructions."""
 
-State = dict[str | int, Value]
+ValueState = dict[str | int, Value]
 _NOTHING: Value = (0, None)
 
 
@@ -59,7 +59,7 @@ class Facts(Protocol):
     def pointing(self, address: int) -> int:
         """The origins that a pointer to this address stands for."""
 
-    def called(self, address: int | None, arguments: tuple[Value, ...]) -> Outcome: ...
+    def called(self, address: int | None, arguments: tuple[Value, ...]) -> CallSummary: ...
 
 
 def trace(facts: Facts, reader: Tracer, steps: Sequence[Step], blocks: Blocks, given: int, concludes: int) -> Trace:
@@ -69,7 +69,7 @@ def trace(facts: Facts, reader: Tracer, steps: Sequence[Step], blocks: Blocks, g
     """
     places = _argument_places(reader, facts.layout.word_size, STACK + reader.return_address_bytes)
     told = given * (facts.layout.roots.get(steps[0].address) is Root.RESOLVER)
-    entry: State = {name: (bit | told, None) for name, bit in zip(places, ARGUMENTS, strict=True)}
+    entry: ValueState = {name: (bit | told, None) for name, bit in zip(places, ARGUMENTS, strict=True)}
     entry[reader.stack] = (0, STACK)
     if facts.layout.arch == "i386" and facts.layout.is_stub(steps[0].address):
         entry["bx"] = (0, facts.layout.anchor)
@@ -104,7 +104,7 @@ def _argument_places(reader: Tracer, word: int, stack: int) -> list[str | int]:
     return [*reader.arguments, *range(stack, stack + word * on_stack, word), *reader.private_arguments]
 
 
-def _merged(old: State, new: State) -> State:
+def _merged(old: ValueState, new: ValueState) -> ValueState:
     merged = dict(old)
     for key, _ in new.items() ^ old.items():
         (origins, number), (more, other) = old.get(key, _NOTHING), new.get(key, _NOTHING)
@@ -112,7 +112,7 @@ def _merged(old: State, new: State) -> State:
     return merged
 
 
-def _gained(old: State, new: State) -> State:
+def _gained(old: ValueState, new: ValueState) -> ValueState:
     """What a loop brings round. A pointer that it advances stays the address of its table."""
     changes = ((key, old.get(key, _NOTHING), value[0]) for key, value in new.items() - old.items())
     return {
@@ -130,7 +130,7 @@ class _Run:
         self.inside = range(found.steps[0].address, found.steps[-1].end)
         self.fixups = self.layout.fixups_in(self.inside.start, self.inside.stop) if self.layout.fixups else {}
 
-    def block(self, block: int, state: State, concluded: int) -> None:
+    def block(self, block: int, state: ValueState, concluded: int) -> None:
         found, effect_of, stack = self.trace, self.reader.effect, self.reader.stack
         span, get = found.blocks.spans[block], state.get
         for step in found.steps[span.start : span.stop]:
@@ -190,7 +190,7 @@ class _Run:
             store=store and Memory(None, store.second, address, store.size),
         )
 
-    def _sum(self, step: Step, place: Memory, state: State) -> int | None:
+    def _sum(self, step: Step, place: Memory, state: ValueState) -> int | None:
         base, index, total, _, _ = place
         first = state.get(base, _NOTHING)[1] if base else 0
         second = state.get(index, _NOTHING)[1] if index else 0
@@ -201,7 +201,7 @@ class _Run:
         total += first + second
         return total if total in _ON_STACK else total & self.mask
 
-    def _locate(self, place: Memory, state: State) -> tuple[int | None, int, bool]:
+    def _locate(self, place: Memory, state: ValueState) -> tuple[int | None, int, bool]:
         """The address or that of the table, the origins of the registers, and whether there is an index."""
         held, base = state.get(place.base, _NOTHING) if place.base else (0, 0)
         more, index = state.get(place.second, _NOTHING) if place.second else (0, 0)
@@ -216,7 +216,7 @@ class _Run:
             return address + index & self.mask, held, False
         return address if address in _ON_STACK else address & self.mask, held, bool(place.second)
 
-    def _load(self, step: Step, block: int, place: Memory, state: State) -> Value:
+    def _load(self, step: Step, block: int, place: Memory, state: ValueState) -> Value:
         address, origins, indexed = self._locate(place, state)
         if address is not None and address not in _ON_STACK:
             origins |= self.trace.mark(address)
@@ -238,7 +238,7 @@ class _Run:
             self.trace.sites.append(Site(step, block, address, None, not indexed and place.base is None))
         return held | origins & ~CHOSEN, value
 
-    def _store(self, block: int, place: Memory, origins: int, value: int | None, state: State) -> None:
+    def _store(self, block: int, place: Memory, origins: int, value: int | None, state: ValueState) -> None:
         address, pointer, _ = self._locate(place, state)
         if value:
             origins |= self.facts.pointing(value)
@@ -251,7 +251,7 @@ class _Run:
                 self.trace.placed.append((block, value, address))
         self._put(Store(address, pointer & ANY_ARGUMENT, place.offset, place.size, origins), value, state)
 
-    def _put(self, store: Store, value: int | None, state: State) -> None:
+    def _put(self, store: Store, value: int | None, state: ValueState) -> None:
         address, _, _, size, origins = store
         if address is not None and address in _ON_STACK:
             for slot in range(address, address + (size or 1), 4):
@@ -267,7 +267,7 @@ class _Run:
         if origins & (ANSWER | CHOSEN | ANY_ARGUMENT):
             self.trace.stores.add(store._replace(origins=origins & ~MARKS))
 
-    def _leave(self, step: Step, block: int, origins: int, value: int | None, state: State) -> None:
+    def _leave(self, step: Step, block: int, origins: int, value: int | None, state: ValueState) -> None:
         found, flow, reader = self.trace, step.flow, self.reader
         if flow is Flow.BRANCH or (flow is Flow.JUMP and step.target is None):
             found.branches[block] = origins & ~MARKS
@@ -291,7 +291,7 @@ class _Run:
             elif target is not None:
                 self._return(self._call(target, arguments, dict(state)))
 
-    def _passed(self, value: Value, state: State) -> Value:
+    def _passed(self, value: Value, state: ValueState) -> Value:
         origins, number = value
         if number is None:
             return _NOTHING if origins & LEFT_OVER else value
@@ -300,7 +300,7 @@ class _Run:
             return origins | state.get(number, _NOTHING)[0] & ANSWER | FIELD * within, number
         return origins | self.facts.pointing(number), number
 
-    def _return(self, state: State) -> None:
+    def _return(self, state: ValueState) -> None:
         results, wraps = self.trace.results, len(self.trace.steps) <= _LARGEST_WRAPPER
         for name, (origins, number) in state.items():
             if isinstance(name, str) and name not in self.reader.preserved and (wraps or not origins & LEFT_OVER):
@@ -308,7 +308,7 @@ class _Run:
                 if origins & ANSWER or (origins and name == self.reader.result):
                     results[name] = results.get(name, 0) | origins
 
-    def _call(self, target: int | None, arguments: tuple[Value, ...], state: State) -> State:
+    def _call(self, target: int | None, arguments: tuple[Value, ...], state: ValueState) -> ValueState:
         reader = self.reader
         results, stores, may_answer, local = self.facts.called(target, arguments)
 

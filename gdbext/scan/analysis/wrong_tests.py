@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from gdbext.isa.instruction import Demand
-from gdbext.isa.machine import Machine
+from gdbext.isa.machine import MachineState
 from gdbext.scan.analysis.checks import Checks
 from gdbext.scan.analysis.exposure import Exposure, Guard, expose
 from gdbext.scan.analysis.origins import ANSWER
@@ -66,7 +66,7 @@ class _Judge:
         alone = (risk for risk in risks if not avoids(traced, [risk], guard.tests))
         return self._way(function, next(alone, risks[0]), guard)
 
-    def _turns_away(self, function: int, machine: Machine, depth: int = _CALLS_FOLLOWED) -> bool:
+    def _turns_away(self, function: int, machine: MachineState, depth: int = _CALLS_FOLLOWED) -> bool:
         """Whether a function that was called so avoids the instructions. Assembly passes answers in any register."""
         links, onward = self._checks.links, self._exposure.leads_to.get(function, set())
         if not depth or (graph := links.graph(function)) is None:

@@ -17,9 +17,9 @@ from gdbext.scan.program.mentions import Mentions
 from gdbext.usage.spread import sampled
 from gdbext.workers import in_parallel
 
-__all__ = ["LARGE_CODE", "Census", "Progress", "take_census", "worth_indexing"]
+__all__ = ["LARGE_CODE", "BytesDone", "Census", "take_census", "worth_indexing"]
 
-Progress = Callable[[int], None]
+BytesDone = Callable[[int], None]
 """Is told how many more bytes are done."""
 
 LARGE_CODE = 64 << 20
@@ -92,7 +92,7 @@ class Census:
         self.undecoded_bytes += part.undecoded_bytes
 
 
-def take_census(layout: Layout, jobs: int = 1, progress: Progress | None = None, indexed: bool = True) -> Census:
+def take_census(layout: Layout, jobs: int = 1, progress: BytesDone | None = None, indexed: bool = True) -> Census:
     wanted = Wanted.NONE if not indexed else Wanted.ALL if layout.absolute else Wanted.RELATIVE
     task = tracer(layout.arch).bytes_per_task
     size = layout.code_bytes

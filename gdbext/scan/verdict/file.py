@@ -5,10 +5,10 @@ from functools import cached_property
 from gdbext.cpu.lookup import as_architecture
 from gdbext.cpu.model import Cpu
 from gdbext.elf.properties import x86_level_needed
-from gdbext.scan.analysis.guards import Finding, Guards, State
+from gdbext.scan.analysis.guards import GuardResult, Guards, State
 from gdbext.scan.analysis.reach import Way
 from gdbext.scan.files.needed import is_for_glibcs_loader
-from gdbext.scan.program.census import Progress, take_census, worth_indexing
+from gdbext.scan.program.census import BytesDone, take_census, worth_indexing
 from gdbext.scan.program.layout import Layout
 from gdbext.scan.program.opening import Opened
 from gdbext.scan.verdict.levels import levels_needed, rank
@@ -35,7 +35,7 @@ def without_layout(name: str, opened: Opened) -> FileScan:
 
 class Judge:
     def __init__(
-        self, opened: Opened, layout: Layout, question: Question, jobs: int, progress: Progress | None
+        self, opened: Opened, layout: Layout, question: Question, jobs: int, progress: BytesDone | None
     ) -> None:
         self.layout, self.elf = layout, opened.elf
         self._intermediate, self._question = opened.intermediate, question
@@ -49,7 +49,7 @@ class Judge:
         self._places = Places(layout, self.census, question.syntax)
 
     @cached_property
-    def finding(self) -> Finding:
+    def finding(self) -> GuardResult:
         return self.guards.finding(self.needs.cpu, self.needs.lacking, self.needs.doubtful)
 
     @cached_property

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gdbext.cuda.fatbin import FatBinary
-from gdbext.cuda.targets import Fit, Target
+from gdbext.cuda.targets import Fit, GpuTarget
 from gdbext.scan.verdict.results import FileScan, GpuScan, Outcome, Reason, worst
 from gdbext.words import listed
 
@@ -12,7 +12,7 @@ __all__ = ["with_gpu_code"]
 _FEWEST_TO_CHOOSE_AMONG = 10
 
 
-def with_gpu_code(file: FileScan, found: list[FatBinary], gpu: Target | None) -> FileScan:
+def with_gpu_code(file: FileScan, found: list[FatBinary], gpu: GpuTarget | None) -> FileScan:
     binaries = [binary for binary in found if not binary.empty] or found * (gpu is None)
     if not binaries:
         return file
@@ -36,7 +36,9 @@ def with_gpu_code(file: FileScan, found: list[FatBinary], gpu: Target | None) ->
     return replace(file, verdict=verdict, summary=summary, reason=Reason.GPU)
 
 
-def _judge(binaries: list[FatBinary], failing: list[FatBinary], gpu: Target, unreadable: bool) -> tuple[Outcome, str]:
+def _judge(
+    binaries: list[FatBinary], failing: list[FatBinary], gpu: GpuTarget, unreadable: bool
+) -> tuple[Outcome, str]:
     if not failing:
         if unreadable:
             return Outcome.UNSURE, f"has a fat binary that is damaged or not yet linked, and may lack code for {gpu}"

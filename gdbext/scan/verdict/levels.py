@@ -2,7 +2,7 @@
 
 from gdbext.cpu.features import feature, levels
 from gdbext.isa.instruction import Demand
-from gdbext.scan.analysis.guards import Finding, Guards, State
+from gdbext.scan.analysis.guards import GuardResult, Guards, State
 from gdbext.scan.verdict.results import Outcome, Reason
 
 __all__ = ["levels_needed", "rank"]
@@ -13,7 +13,7 @@ def rank(arch: str, level: str | None) -> int:
 
 
 def levels_needed(
-    guards: Guards, finding: Finding, lacking: frozenset[Demand], marked: str | None
+    guards: Guards, finding: GuardResult, lacking: frozenset[Demand], marked: str | None
 ) -> tuple[str | None, str | None]:
     """The lowest on which it is not known to fault, and the lowest on which it is known to run.
 

@@ -7,7 +7,7 @@ from gdbext.elf.symbols import dynamic_symbols
 from gdbext.errors import InputError
 from gdbext.scan.files.binaries import Source
 from gdbext.scan.files.needed import Linkage, linkage_of
-from gdbext.scan.program.census import Progress
+from gdbext.scan.program.census import BytesDone
 from gdbext.scan.program.opening import Opened, open_code
 from gdbext.scan.verdict.file import Judge, without_layout
 from gdbext.scan.verdict.gpu import with_gpu_code
@@ -50,7 +50,7 @@ def judge_of(source: Source, question: Question, jobs: int) -> Judge | None:
 
 
 def scan_source(
-    source: Source, question: Question, jobs: int = 1, progress: Progress | None = None, alone: bool = False
+    source: Source, question: Question, jobs: int = 1, progress: BytesDone | None = None, alone: bool = False
 ) -> Scanned:
     data = source.read()
     opened = open_code(source.name, data)

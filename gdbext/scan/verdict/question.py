@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.registry import FAMILIES
-from gdbext.cuda.targets import Target, parse_gpu
+from gdbext.cuda.targets import GpuTarget, parse_gpu
 from gdbext.errors import UsageError
 from gdbext.isa.instruction import Syntax
 
@@ -17,7 +17,7 @@ __all__ = ["Question", "ask"]
 @dataclass(frozen=True)
 class Question:
     cpu: Cpu | None
-    gpu: Target | None = None
+    gpu: GpuTarget | None = None
     listed: frozenset[str] = frozenset()
     """The extensions of which each place is wanted."""
     syntax: Syntax = "att"

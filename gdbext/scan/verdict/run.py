@@ -47,7 +47,7 @@ def scan_binaries(
     jobs: int = 1,
     progress: Progress | None = None,
 ) -> Scan:
-    run = _Run(question, jobs, progress)
+    run = _Scanner(question, jobs, progress)
     alone = [source.name for source in binaries.sources] == [name]
     found = run.scan(binaries.sources, raises=alone, links=deps or not alone)
     if deps:
@@ -74,7 +74,7 @@ def _as_crashed(file: FileScan) -> FileScan:
     )
 
 
-class _Run:
+class _Scanner:
     def __init__(self, question: Question, jobs: int, progress: Progress | None) -> None:
         self._question, self._jobs, self._progress = question, jobs, progress
         self._done = self._total = 0
@@ -138,7 +138,7 @@ def _killed(source: Source) -> Scanned:
     return failed(source.name, InputError(cause, "Was the file changing, or memory short?"))
 
 
-def _needed(found: list[Scanned], run: _Run, root: str, cpu: Cpu | None) -> Iterator[Scanned]:
+def _needed(found: list[Scanned], run: _Scanner, root: str, cpu: Cpu | None) -> Iterator[Scanned]:
     """Breadth first, as the loader goes: a name that is already loaded is not looked for again."""
     given = {(name, s.file.arch) for s in found for name in (library_name(s), os.path.basename(s.file.path))}
     names = set[tuple[str, str | None]]()

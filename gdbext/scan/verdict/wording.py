@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from gdbext.evidence.code.demangle import readable_name
 from gdbext.isa.instruction import Demand
-from gdbext.scan.analysis.guards import Finding, Guards, State
+from gdbext.scan.analysis.guards import GuardResult, Guards, State
 from gdbext.scan.program.layout import Root
 from gdbext.scan.verdict.needs import Needs
 from gdbext.scan.verdict.places import Places
@@ -19,7 +19,7 @@ _PARAMETERS = re.compile(r"(?<=[\w>])\(.*")
 
 
 class Wording:
-    def __init__(self, guards: Guards, finding: Finding, needs: Needs, places: Places) -> None:
+    def __init__(self, guards: Guards, finding: GuardResult, needs: Needs, places: Places) -> None:
         self._guards, self._finding, self._needs, self._places = guards, finding, needs, places
         self._census, self._roots = guards.census, guards.layout.roots
 
