@@ -5,30 +5,58 @@ Unreadable input and unknown names raise `GdbextError`.
 
 import os
 from collections.abc import Iterable
+from typing import Any
 
 from gdbext.cpu.lookup import host_cpu, resolve_cpu
-from gdbext.cpu.model import Cpu
+from gdbext.cpu.model import Cpu, NamedCpu, Support
+from gdbext.cuda.errors import CudaError
+from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.diagnose.explain import explain as _diagnose
 from gdbext.diagnose.explain import judge
-from gdbext.diagnose.report import Decoded, Report, Verdict
-from gdbext.elf.file import ElfFile
-from gdbext.errors import GdbextError, InputError, UsageError
-from gdbext.evidence.code.image import Search
-from gdbext.inputs.content import Content, Input, Options, crash_in, opened
+from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
+from gdbext.errors import GdbextError, InputError, SetupError, UsageError
+from gdbext.evidence.code.build import Build
+from gdbext.evidence.code.location import Location
+from gdbext.evidence.targets.target import Frame, Signal
+from gdbext.inputs.content import AnyPath, Content, Input, crash_in, opened, options_for
 from gdbext.inputs.hexbytes import parse_hex
 from gdbext.isa import architecture
-from gdbext.isa.instruction import Instruction
-from gdbext.render.json import to_dict
-from gdbext.render.schema import Object
-from gdbext.scan.verdict.results import Outcome, Scan
+from gdbext.isa.instruction import Flow, Instruction, Kind
+from gdbext.render import json as _json
+from gdbext.scan.verdict.results import Extension, FileScan, GpuScan, Outcome, Place, Reason, Scan
+from gdbext.usage.function import Access, FaultingInstruction, VectorUsage
 
 __all__ = [
+    "Access",
+    "Build",
+    "Cpu",
+    "CudaError",
+    "CudaFailure",
     "Decoded",
+    "DeviceFault",
+    "Extension",
+    "FaultingInstruction",
+    "FileScan",
+    "Flow",
+    "Frame",
     "GdbextError",
+    "GpuScan",
+    "InputError",
     "Instruction",
+    "Kind",
+    "Location",
+    "NamedCpu",
+    "NeededFile",
     "Outcome",
+    "Place",
+    "Reason",
     "Report",
     "Scan",
+    "SetupError",
+    "Signal",
+    "Support",
+    "UsageError",
+    "VectorUsage",
     "Verdict",
     "decode",
     "explain",
@@ -37,16 +65,14 @@ __all__ = [
     "to_dict",
 ]
 
-Path = str | os.PathLike[str]
-
 
 def explain(
-    path: Path,
+    path: AnyPath,
     *,
     cpu: str | Cpu | None = None,
     gpu: str | None = None,
-    exe: Path | None = None,
-    sysroot: Path | None = None,
+    exe: AnyPath | None = None,
+    sysroot: AnyPath | None = None,
     backtrace: bool = False,
 ) -> Report:
     """Explain a core, a GPU dump, a text or one saved report. The options are those of `gdbext explain`."""
@@ -70,7 +96,7 @@ def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = N
 
 
 def scan(
-    path: Path,
+    path: AnyPath,
     cpu: str | Cpu | None = None,
     *,
     gpu: str | None = None,
@@ -89,32 +115,15 @@ def scan(
     return scan_path(os.fspath(path), ask(judged, gpu, [places] if isinstance(places, str) else places), deps, jobs)
 
 
-def options_for(
-    cpu: str | Cpu | None, gpu: str | None, exe: Path | None, sysroot: Path | None, backtrace: bool
-) -> Options:
-    if exe is not None:
-        ElfFile(os.fspath(exe))
-    if sysroot is not None and not os.path.isdir(sysroot):
-        raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
-    if gpu:
-        from gdbext.cuda.targets import parse_gpu
-
-        gpu = str(parse_gpu(gpu))
-    search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
-    return Options(resolve_cpu(cpu) if isinstance(cpu, str) else cpu, gpu, search, backtrace)
-
-
-def saved_in(source: Input) -> list[Object | InputError]:
-    from gdbext.paste.clean import decode as decode_text
-    from gdbext.render.saved import saved_objects
-
-    return list(saved_objects(decode_text(source.data[:], source.name), source.name))
+def to_dict(result: Report | Decoded | VectorUsage | Scan) -> dict[str, Any]:
+    """What `--json` prints for a result, as plain data."""
+    return _json.to_dict(result)
 
 
 def _only_report(source: Input) -> Report:
-    from gdbext.render.saved import from_dict
+    from gdbext.render.saved import from_dict, saved_objects
 
-    found = saved_in(source)
+    found = list(saved_objects(source))
     if isinstance(found[0], InputError):
         raise found[0]
     report = from_dict(found[0]) if len(found) == 1 and "verdict" in found[0] else None

@@ -1,5 +1,6 @@
 """Fixtures and markers for every test. The plain helpers are in tests/support/."""
 
+import functools
 import os
 import signal
 
@@ -7,7 +8,8 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import crash, gdb, parity  # noqa: E402
+from gdbext import api  # noqa: E402
+from tests.support import crash, gdb, json_output, parity, process  # noqa: E402
 from tests.support.architectures import ARCHITECTURES  # noqa: E402
 from tests.support.build import Builder  # noqa: E402
 
@@ -16,6 +18,8 @@ _OTHER_GDBS = [pytest.param(number, marks=pytest.mark.wide, id=f"gdb-{number}") 
 
 def pytest_configure():
     crash.OBSERVERS.append(parity.check)
+    process.OBSERVERS.append(json_output.check_text)
+    api.to_dict = functools.wraps(api.to_dict)(json_output.checked_to_dict)
     # A developer's own settings must not change what the tests see.
     for name in ("GDBEXT_PYTHON", "GDBEXT_DEBUG", "NO_COLOR"):
         os.environ.pop(name, None)

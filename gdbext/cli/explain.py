@@ -11,14 +11,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
-from gdbext import api
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.failure import EXIT_ERROR, one_line
 from gdbext.cli.options import add_cpu_argument, add_gpu_argument, add_jobs_argument, chosen_cpu, chosen_jobs
 from gdbext.cli.output import Output, add_output_arguments
 from gdbext.diagnose.explain import explain
 from gdbext.errors import InputError
-from gdbext.inputs.content import STDIN, Content, Options, crash_in, opened
+from gdbext.inputs.content import STDIN, Content, Options, crash_in, opened, options_for
 from gdbext.inputs.sources import sources_for
 from gdbext.render.document import Code, Paragraph
 from gdbext.render.json import to_dict
@@ -44,7 +43,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     jobs = chosen_jobs(args)
     output = Output(args, console)
     sources = sources_for(args.inputs, args.output)
-    options = api.options_for(chosen_cpu(args), args.gpu, args.exe, args.sysroot, args.backtrace)
+    options = options_for(chosen_cpu(args), args.gpu, args.exe, args.sysroot, args.backtrace)
     options = replace(options, search=replace(options.search, files=sources.programs))
     # Lines that stream to the terminal are their own progress.
     streams = (output.json or args.each) and not args.output and sys.stdout.isatty()
@@ -100,7 +99,9 @@ def _read(name: str, options: Options) -> list[Object]:
         with opened(name) as source:
             if source.content is not Content.SAVED:
                 return [to_dict(explain(crash_in(source, options)))]
-            found = api.saved_in(source)
+            from gdbext.render.saved import saved_objects
+
+            found = saved_objects(source)
             return [error_object(name, one_line(item)) if isinstance(item, InputError) else item for item in found]
     except Exception as error:  # one bad input does not stop the rest
         return [error_object(name, one_line(error))]

@@ -1,7 +1,6 @@
 """What `gdbext scan` and `isa-scan` share."""
 
 import argparse
-import json
 
 from gdbext.cli.output import Output
 from gdbext.cpu.model import Cpu
@@ -26,9 +25,9 @@ def question_for(args: argparse.Namespace, cpu: Cpu | None) -> Question:
 
 def show(scan: Scan, output: Output, each: bool, origin: str = "file") -> None:
     if output.json:
-        from gdbext.render.scan_json import scan_object
+        from gdbext.render.json import as_json
 
-        output.write(json.dumps(scan_object(scan)) + "\n")
+        output.write(as_json(scan))
     else:
         from gdbext.render.scan import scan_document
 

@@ -8,11 +8,11 @@ from functools import cache, lru_cache
 
 from gdbext.cpu.backend import backend_of
 from gdbext.cpu.cpuinfo import cpu_from_text
-from gdbext.cpu.model import Cpu
+from gdbext.cpu.model import Cpu, NamedCpu
 from gdbext.cpu.registry import FAMILIES, family_of
 from gdbext.errors import InputError, SetupError, UsageError
 
-__all__ = ["as_architecture", "cpu_names", "host_cpu", "resolve_cpu"]
+__all__ = ["as_architecture", "cpu_names", "host_cpu", "named_model", "resolve_cpu"]
 
 _LARGEST_FILE = 16 << 20  # /proc/cpuinfo takes about 3 KB a CPU
 _MAKE_FILE = "Run `lscpu > cpu.txt` on that machine and give --cpu cpu.txt."
@@ -30,6 +30,11 @@ def resolve_cpu(spec: str, arch: str | None = None) -> Cpu:
     if running is None:
         raise UsageError(f"--cpu {spec!r} is an {cpu.arch} CPU, which cannot run {arch} code", f"Name an {arch} CPU.")
     return running
+
+
+def named_model(name: str) -> NamedCpu | None:
+    cpu = _named(name)
+    return cpu.model if cpu else None
 
 
 def as_architecture(cpu: Cpu, arch: str) -> Cpu | None:

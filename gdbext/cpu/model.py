@@ -1,7 +1,7 @@
 """One CPU as the evidence describes it. Each feature is present, absent or unknown."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gdbext.cpu.features import catalogue, feature, levels
@@ -56,6 +56,8 @@ class Cpu:
     """Sentences on what the evidence means, or cannot show."""
     brand: str | None = None
     """The product's own name, where the evidence has it. It is untrusted text."""
+    saved_level: str | None = None
+    """The level in a saved report that lists too little to work it out again."""
 
     def has(self, name: str) -> bool | None:
         """Whether the CPU has the feature and its prerequisites, switched on or not."""
@@ -74,8 +76,19 @@ class Cpu:
         return tuple(sorted(name for name in self.present if self.has(name)))
 
     @property
+    def disabled(self) -> tuple[str, ...]:
+        return tuple(sorted(self.without_os_support))
+
+    def resolved(self) -> "Cpu":
+        """The same CPU, as results hold it: `absent` has all that it is known to lack, and `present` none of that."""
+        lacking = frozenset(name for name in self.absent.union(catalogue(self.arch)) if self.has(name) is False)
+        return replace(self, present=self.present - lacking, absent=lacking)
+
+    @property
     def level(self) -> str | None:
         """The highest level whose code runs here; None if there is none, or the evidence does not settle it."""
+        if self.saved_level:
+            return self.saved_level
         reached = None
         for level in levels(self.arch):
             answers = {self._counts(row.name) for row in catalogue(self.arch).values() if row.level == level}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gdbext.cuda.errors import CudaError
+from gdbext.isa.instruction import Address
 
 __all__ = ["CudaFailure", "DeviceFault", "Index"]
 
@@ -20,7 +21,7 @@ class DeviceFault:
     """The product's name."""
     block: Index | None = None
     thread: Index | None = None
-    address: int | None = None
+    address: Address | None = None
     """The memory that the instruction touched."""
     registers: int | None = None
     """How many each thread of the kernel has."""

@@ -76,7 +76,7 @@ def explain(crash: Crash) -> Report:
         missing,
         unknown,
         disabled,
-        cpu=crash.cpu,
+        cpu=crash.cpu and crash.cpu.resolved(),
         location=location,
         vector_usage=usage,
         signal=crash.signal,

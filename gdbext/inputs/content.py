@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import BinaryIO
 
+from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
 from gdbext.elf.compressed import is_compressed, spooled, unpacked
 from gdbext.elf.core import CoreFile
@@ -23,7 +24,20 @@ from gdbext.evidence.collect import Collector
 from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.targets.core import CoreTarget
 
-__all__ = ["MAX_TEXT_BYTES", "STDIN", "Content", "Input", "Options", "content_of", "crash_in", "opened"]
+__all__ = [
+    "MAX_TEXT_BYTES",
+    "STDIN",
+    "AnyPath",
+    "Content",
+    "Input",
+    "Options",
+    "content_of",
+    "crash_in",
+    "opened",
+    "options_for",
+]
+
+AnyPath = str | os.PathLike[str]
 
 STDIN = "-"
 MAX_TEXT_BYTES = 256 << 20
@@ -58,6 +72,21 @@ class Input:
     """Where other programs can open it while it is open here."""
     content: Content
     data: Data
+
+
+def options_for(
+    cpu: str | Cpu | None, gpu: str | None, exe: AnyPath | None, sysroot: AnyPath | None, backtrace: bool
+) -> Options:
+    if exe is not None:
+        ElfFile(os.fspath(exe))
+    if sysroot is not None and not os.path.isdir(sysroot):
+        raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
+    if gpu:
+        from gdbext.cuda.targets import parse_gpu
+
+        gpu = str(parse_gpu(gpu))
+    search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
+    return Options(resolve_cpu(cpu) if isinstance(cpu, str) else cpu, gpu, search, backtrace)
 
 
 def content_of(head: bytes) -> Content:

@@ -4,11 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
-from typing import Literal, NamedTuple, Protocol
+from typing import Annotated, Literal, NamedTuple, Protocol
 
-__all__ = ["Architecture", "Demand", "Flow", "Instruction", "Kind", "Syntax"]
+__all__ = ["Address", "Architecture", "Demand", "Flow", "Instruction", "Kind", "Syntax"]
 
 Syntax = Literal["att", "intel"]
+Address = Annotated[int, "hex"]
+"""An address or an offset in a result. JSON has it as a hex string, since many readers round large numbers."""
 
 
 class Kind(Enum):
@@ -39,7 +41,7 @@ class Flow(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
-    address: int | None
+    address: Address | None
     data: bytes
     """The instruction's own bytes. Where its length is not known, those that were offered, up to the longest."""
     text: str | None
@@ -60,11 +62,11 @@ class Instruction:
     writes: tuple[str, ...] = ()
     """Vector, mask and tile registers, implicit ones too, each named at the width that the instruction uses."""
     flow: Flow = Flow.NEXT
-    target: int | None = None
+    target: Address | None = None
     """The destination of a direct call or jump."""
-    slot: int | None = None
+    slot: Address | None = None
     """The address from which an indirect call or jump loads its destination, where the instruction fixes it."""
-    reference: int | None = None
+    reference: Address | None = None
     """An address that the instruction takes as a value, or a constant that may be one."""
 
     @property

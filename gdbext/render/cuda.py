@@ -1,14 +1,13 @@
-"""The rows and the JSON of a CUDA error."""
+"""The rows of a report that describe a CUDA error."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from gdbext.cuda.failure import CudaFailure, DeviceFault
 from gdbext.cuda.opcodes import tried_architectures
 from gdbext.render.document import Code, Marked, Row
 from gdbext.render.phrases import joined, short_name
 
-__all__ = ["architectures_in_brief", "cuda_object", "cuda_rows"]
+__all__ = ["architectures_in_brief", "cuda_rows"]
 
 _SOURCES = {
     "driver-log": "the driver's log",
@@ -55,28 +54,3 @@ def cuda_rows(failure: CudaFailure) -> Iterator[Row]:
 def architectures_in_brief(names: tuple[str, ...]) -> str:
     every = tried_architectures()
     return f"{names[0]} to {names[-1]}" if len(names) > 2 and names == every[-len(names) :] else ", ".join(names)
-
-
-def cuda_object(failure: CudaFailure) -> dict[str, Any]:
-    error, fault = failure.error, failure.fault or DeviceFault()
-    return {
-        "code": error and error.code,
-        "name": error and error.name,
-        "sticky": error and error.sticky,
-        "call": failure.call,
-        "exception": fault.exception,
-        "kernel": fault.kernel,
-        "gpu": failure.gpu,
-        "source": failure.source,
-        "message": failure.message,
-        "others": list(failure.others),
-        "launches": list(failure.launches),
-        "driver": failure.driver,
-        "device": fault.device,
-        "block": fault.block and list(fault.block),
-        "thread": fault.thread and list(fault.thread),
-        "thread_at_fault": fault.thread and fault.thread_at_fault,
-        "address": None if fault.address is None else hex(fault.address),
-        "registers": fault.registers,
-        "architectures": fault.architectures and list(fault.architectures),
-    }

@@ -1,22 +1,28 @@
-"""Results as JSON. Programs depend on these keys: add to them, never rename or remove one. See docs/json.md."""
+"""Results as JSON, and back. Programs depend on the keys: add to them, never rename or remove one. See docs/json.md.
+
+Every field of a result is a key of the same name. This file holds the exceptions.
+"""
 
 import json
-from dataclasses import asdict
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
+from gdbext.cpu.lookup import named_model
+from gdbext.cpu.model import Cpu, NamedCpu
+from gdbext.cuda.errors import CudaError, error_for
+from gdbext.cuda.failure import DeviceFault
 from gdbext.diagnose.report import Decoded, Report
-from gdbext.evidence.code.location import Location
-from gdbext.isa.instruction import Instruction
-from gdbext.render.cuda import cuda_object
-from gdbext.render.schema import SCHEMA, Object, cpu_object
-from gdbext.usage.function import VectorUsage
+from gdbext.isa.instruction import Address
+from gdbext.render.codec import INLINE, Codec, Conversion, RecordForm
+from gdbext.render.schema import SCHEMA, Object
+from gdbext.usage.function import RegisterValue, VectorUsage
 
-if TYPE_CHECKING:  # explaining a crash in gdb does not wait for it
+if TYPE_CHECKING:  # explaining a crash does not wait for it
     from gdbext.scan.verdict.results import Scan
 
-__all__ = ["Result", "as_json", "to_dict"]
+__all__ = ["FORMS", "Result", "as_json", "load", "to_dict"]
 
 Result: TypeAlias = "Report | Decoded | VectorUsage | Scan"
+Record = TypeVar("Record")
 
 
 def as_json(result: Result) -> str:
@@ -24,96 +30,75 @@ def as_json(result: Result) -> str:
 
 
 def to_dict(result: Result) -> Object:
-    """What `--json` prints for a result, as plain data."""
-    if isinstance(result, VectorUsage):
-        return {"schema": SCHEMA, **_usage(result), "warnings": list(result.warnings)}
-    if isinstance(result, Decoded):
-        judged = _support(result) if result.missing is not None else {}
-        return {"schema": SCHEMA, **_instruction(result.instruction, "text"), **judged}
-    if isinstance(result, Report):
-        return {"schema": SCHEMA, **_report(result)}
-    from gdbext.render.scan_json import scan_object
-
-    return scan_object(result)
+    return {"schema": SCHEMA, **_CODEC.conversion(type(result)).dump(result)}
 
 
-def _report(report: Report) -> Object:
-    signal, frames, build = report.signal, report.backtrace, report.build
-    return {
-        "input": report.input,
-        "verdict": report.verdict.value,
-        "summary": report.summary,
-        "arch": report.arch,
-        "instruction": report.instruction and _instruction(report.instruction, report.instruction_source),
-        **_support(report),
-        "cpu": report.cpu and cpu_object(report.cpu),
-        "location": report.location and _location(report.location),
-        "vector_usage": report.vector_usage and _usage(report.vector_usage),
-        "cuda": report.cuda and {**cuda_object(report.cuda), "caller": report.caller and _location(report.caller)},
-        "advice": list(report.advice),
-        "warnings": list(report.warnings),
-        "origin": report.origin,
-        "signal": signal and {"number": signal.number, "name": signal.name, "code": signal.code},
-        "thread": report.thread,
-        "built": report.built,
-        "build": build and {"compiler": build.compiler, "language": build.language, "flags": list(build.flags)},
-        "needed_file": report.needed_file and asdict(report.needed_file),
-        "backtrace": frames
-        and [{"address": _hex(frame.pc), "function": frame.name, "file": frame.file} for frame in frames],
-        "details": dict(report.details),
-    }
+def load(kind: type[Record], data: Object) -> Record:
+    loaded: Record = _CODEC.conversion(kind).load(data)
+    return loaded
 
 
-def _support(result: Report | Decoded) -> Object:
-    parts = {"missing": result.missing, "unknown": result.unknown, "disabled": result.disabled}
-    return {key: None if names is None else list(names) for key, names in parts.items()}
+def _dump_fault(fault: DeviceFault | None) -> Object:
+    """Its keys are there without a fault too."""
+    data = _CODEC.conversion(DeviceFault).dump(fault or DeviceFault())
+    return {**data, "thread_at_fault": data["thread"] and data["thread_at_fault"]}
 
 
-def _instruction(instruction: Instruction, source: str | None) -> Object:
-    return {
-        "address": _hex(instruction.address),
-        "bytes": instruction.data.hex() or None,
-        "text": instruction.text,
-        "needs": sorted(instruction.needs),
-        "alternatives": sorted(sorted(names) for names in instruction.alternatives),
-        "exact": instruction.exact,
-        "source": source,
-        "mnemonic": instruction.mnemonic,
-        "kind": instruction.kind.value,
-        "runs_as": instruction.runs_as,
-        "remark": instruction.remark,
-    }
+def _load_fault(data: Object) -> DeviceFault | None:
+    fault = load(DeviceFault, {key: value for key, value in data.items() if value is not None})
+    return None if fault == DeviceFault() else fault
 
 
-def _location(location: Location) -> Object:
-    addresses = ("address", "offset", "file_address", "function_offset")
-    return {key: _hex(value) if key in addresses else value for key, value in asdict(location).items()}
+def _dump_decoded(decoded: Decoded, data: Object) -> Object:
+    unjudged = ("missing", "unknown", "disabled") if decoded.missing is None else ()
+    return {key: value for key, value in data.items() if key not in unjudged} | {"source": "text"}
 
 
-def _usage(usage: VectorUsage) -> Object:
-    values = usage.values
-    return {
-        "function": usage.function,
-        "start": _hex(usage.start),
-        "end": _hex(usage.end),
-        "bounds": usage.bounds,
-        "instructions": usage.instructions,
-        "widest_bits": usage.widest_bits,
-        "registers": {name: access._asdict() for name, access in usage.registers.items()},
-        "extensions": dict(usage.extensions),
-        "missing": None if usage.missing is None else list(usage.missing),
-        "unknown": list(usage.unknown),
-        "disabled": list(usage.disabled),
-        "faulting_instructions": usage.faulting,
-        "would_fault": [
-            {"address": _hex(place.address), "text": place.text, "missing": list(place.missing)}
-            for place in usage.would_fault
-        ],
-        "undecoded_bytes": usage.undecoded_bytes,
-        "on_gpu": usage.on_gpu,
-        "values": None if values is None else {name: data and f"0x{data[::-1].hex()}" for name, data in values.items()},
-    }
+def _with_saved_level(data: Object) -> Object:
+    """The level of an older report rests on facts that it does not list, and so cannot be worked out again."""
+    present, absent, disabled = (frozenset(data[key]) for key in ("features", "absent", "disabled"))
+    worked_out = Cpu(data["arch"], "", present=present, absent=absent, without_os_support=disabled).level
+    return {**data, "level": None if data["level"] == worked_out else data["level"]}
 
 
-def _hex(value: int | None) -> str | None:
-    return None if value is None else hex(value)
+def _of_files(scan: Object) -> tuple[list[str], list[str]]:
+    """The errors and the warnings of a scan's files, which its `warnings` repeats before and after its own."""
+    files = scan["files"]
+    warnings = [f"{file['path']}: {warning}" for file in files for warning in file["warnings"]]
+    return [file["error"] for file in files if file["error"]], warnings
+
+
+def _dump_scan(_: object, data: Object) -> Object:
+    errors, warnings = _of_files(data)
+    return {**data, "warnings": [*errors, *data["warnings"], *warnings]}
+
+
+def _load_scan(data: Object) -> Object:
+    errors, warnings = _of_files(data)
+    return {**data, "warnings": data["warnings"][len(errors) : len(data["warnings"]) - len(warnings)]}
+
+
+FORMS = {
+    "Report": RecordForm({"instruction_source": "instruction.source", "caller": "cuda.caller"}),
+    "Decoded": RecordForm({"instruction": INLINE}, after_dump=_dump_decoded),
+    "Instruction": RecordForm({"data": "bytes"}),
+    "Cpu": RecordForm(
+        {"present": "features", "without_os_support": "disabled", "saved_level": "level"},
+        {"level": "level"},
+        before_load=_with_saved_level,
+    ),
+    "VectorUsage": RecordForm({"faulting": "faulting_instructions"}),
+    "CudaFailure": RecordForm({"error": "code", "fault": INLINE}, {"name": "error.name", "sticky": "error.sticky"}),
+    "Signal": RecordForm(derived={"name": "name"}),
+    "Frame": RecordForm({"pc": "address", "name": "function"}),
+    "Scan": RecordForm({}, {"missing": "missing", "unknown": "unknown"}, _dump_scan, _load_scan),
+}
+_SPECIAL = {
+    Address: Conversion(hex, lambda text: int(text, 16)),
+    bytes: Conversion(lambda data: data.hex() or None, lambda text: bytes.fromhex(text or "")),
+    RegisterValue: Conversion(lambda data: f"0x{data[::-1].hex()}", lambda text: bytes.fromhex(text[2:])[::-1]),
+    CudaError: Conversion(lambda error: error.code, lambda code: error_for(int(code))),
+    NamedCpu: Conversion(lambda model: model.name, named_model),
+    DeviceFault | None: Conversion(_dump_fault, _load_fault),
+}
+_CODEC = Codec(_SPECIAL, FORMS)

@@ -3,9 +3,7 @@
 import json
 from typing import Any
 
-from gdbext.cpu.model import Cpu
-
-__all__ = ["SCHEMA", "Object", "cpu_object", "error_json", "error_object"]
+__all__ = ["SCHEMA", "Object", "error_json", "error_object"]
 
 SCHEMA = 1
 
@@ -18,13 +16,3 @@ def error_object(source: str | None, message: str) -> Object:
 
 def error_json(source: str | None, message: str) -> str:
     return json.dumps(error_object(source, message)) + "\n"
-
-
-def cpu_object(cpu: Cpu) -> Object:
-    return {
-        "name": cpu.name,
-        "level": cpu.level,
-        "virtual": cpu.virtual,
-        "source": cpu.source,
-        "features": list(cpu.features),
-    }

@@ -3,19 +3,22 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from gdbext.cpu.model import Cpu
 from gdbext.evidence.code.program import Function
 from gdbext.isa import architecture
-from gdbext.isa.instruction import Instruction, Kind
+from gdbext.isa.instruction import Address, Instruction, Kind
 
-__all__ = ["Access", "FaultingInstruction", "VectorUsage", "vector_usage"]
+__all__ = ["Access", "FaultingInstruction", "RegisterValue", "VectorUsage", "vector_usage"]
 
 _PLACES_SHOWN = 5
 _BANK_ORDER = ("mm", "xmm", "ymm", "zmm", "k", "tmm", "R", "UR", "P", "UP")
+
+RegisterValue = Annotated[bytes, "little-endian"]
+"""In memory order. JSON has it as one hex number."""
 
 
 class Access(NamedTuple):
@@ -24,7 +27,7 @@ class Access(NamedTuple):
 
 
 class FaultingInstruction(NamedTuple):
-    address: int
+    address: Address
     text: str | None
     missing: tuple[str, ...]
 
@@ -32,8 +35,8 @@ class FaultingInstruction(NamedTuple):
 @dataclass(frozen=True)
 class VectorUsage:
     function: str | None
-    start: int
-    end: int
+    start: Address
+    end: Address
     bounds: str
     instructions: int
     widest_bits: int
@@ -48,8 +51,8 @@ class VectorUsage:
     """The first few of `faulting` instructions."""
     faulting: int = 0
     undecoded_bytes: int = 0
-    values: Mapping[str, bytes | None] | None = field(default=None)
-    """Register contents in memory order, if asked for."""
+    values: Mapping[str, RegisterValue | None] | None = None
+    """The registers' contents, if they were asked for."""
     warnings: tuple[str, ...] = ()
     on_gpu: bool = False
 

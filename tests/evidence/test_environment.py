@@ -71,7 +71,7 @@ def test_a_cleared_environment_is_empty(build, tmp_path):
 # No command prints the environment, so this engine's `explain-sigill` does.
 ENGINE = f"""#!{sys.executable}
 import json, sys
-from gdbext.cli import engine, explain_sigill
+from gdbext.cli.gdb import engine, explain_sigill
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.code.program import Program
 explain_sigill.run = lambda _, out, gdb: out.write(json.dumps(environment_of(Program(gdb.target()))) + "\\n") or 0

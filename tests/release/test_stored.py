@@ -8,6 +8,7 @@ from gdbext import api
 from gdbext.render.saved import from_dict
 from tests.release import RELEASES
 from tests.support import cli, gdb, process
+from tests.support.json_output import without_added_keys
 from tests.support.paths import LOAD_PY, ROOT
 
 # `doctor --json` is no report, and was never an input.
@@ -19,15 +20,6 @@ def objects_in(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-def part_like(new, old):
-    """`new` without the keys that were added since `old`, at any depth."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return {key: part_like(new[key], old[key]) for key in old if key in new}
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return list(map(part_like, new, old))
-    return new
-
-
 @each_saved_file
 def test_saved_lines_pass_through_unchanged(path):
     assert cli.gdbext("explain", "--json", path).stdout == path.read_text()
@@ -36,7 +28,7 @@ def test_saved_lines_pass_through_unchanged(path):
 @each_saved_file
 def test_saved_lines_are_read_whole_and_shown(path):
     saved = [old for old in objects_in(path) if "error" not in old]
-    assert part_like([api.to_dict(from_dict(old)) for old in saved], saved) == saved
+    assert without_added_keys([api.to_dict(from_dict(old)) for old in saved], saved) == saved
     shown = cli.gdbext("explain", "--each", path)
     assert len(shown.stderr.splitlines()) == len(objects_in(path)) - len(saved)
     for old in saved:

@@ -2,10 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 
 TIMEOUT = 120
+OBSERVERS = []
+"""Each is called with all that a command printed, and the JSON that it wrote with `-o`."""
 
 
 @dataclass(frozen=True)
@@ -53,4 +57,12 @@ def run(*command, env=None, cwd=None, input="", timeout=TIMEOUT, **options):
         timeout=timeout,
         **options,
     )
+    for observe in OBSERVERS:
+        observe("\n".join([done.stdout, done.stderr, *_json_files(" ".join(done.args), cwd)]))
     return Result(done.stdout, done.stderr, done.returncode)
+
+
+def _json_files(line, cwd):
+    names = re.findall(r" (?:-o|--output) (?!/dev/)(\S+)", line) if "--json" in line else []
+    paths = (Path(cwd or ".", name) for name in names)
+    return [path.read_text(errors="replace") for path in paths if path.is_file()]

@@ -13,10 +13,9 @@ from gdbext.cli.debugger import add_gdb_argument
 from gdbext.cli.setup.checks import run_checks
 from gdbext.cli.setup.setup_command import EXIT_NOT_FINE
 from gdbext.render.safe import printable
+from gdbext.render.schema import SCHEMA
 
 __all__ = ["add_arguments", "run"]
-
-_SCHEMA = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,5 +32,5 @@ def run(args: argparse.Namespace, console: Console) -> int:
     fine = all(check.status != "failed" for check in checks)
     if args.json:
         rows = [dataclasses.asdict(check) for check in checks]
-        console.write(json.dumps({"schema": _SCHEMA, "version": __version__, "ok": fine, "checks": rows}) + "\n")
+        console.write(json.dumps({"schema": SCHEMA, "version": __version__, "ok": fine, "checks": rows}) + "\n")
     return 0 if fine else EXIT_NOT_FINE

@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass
 
+from gdbext.isa.instruction import Address
+
 __all__ = ["Location"]
 
 
 @dataclass(frozen=True)
 class Location:
-    address: int | None = None
+    address: Address | None = None
     file: str | None = None
-    offset: int | None = None
+    offset: Address | None = None
     """In the file."""
-    file_address: int | None = None
+    file_address: Address | None = None
     """The link-time address, which objdump and addr2line take."""
     build_id: str | None = None
     function: str | None = None
-    function_offset: int | None = None
+    function_offset: Address | None = None
     source_file: str | None = None
     source_line: int | None = None
     source_text: str | None = None

@@ -142,7 +142,7 @@ def _culprit(stop: DeviceStop, function: Function | None) -> tuple[Lane | None, 
     else:
         suspects = [(lane, address) for lane, address, _ in touched if not any(address in r for r in stop.memory)]
     if not suspects:
-        return next(iter(stop.lanes), None), None, len(stop.lanes) == 1
+        return next(iter(stop.lanes), None), None, len(stop.lanes) <= 1
     # Pinned host memory and the windows of shared and local memory are valid too, and are not in `memory`.
     only = len(touched) == len(stop.lanes) and len({address for _, address in suspects}) == 1
     return *suspects[0], error == _MISALIGNED or only or len(suspects) < len(touched)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from gdbext.elf.core import Mapping as FileMapping
 from gdbext.elf.machines import Machine
+from gdbext.isa.instruction import Address
 
 __all__ = [
     "AT_BASE",
@@ -46,7 +47,7 @@ class Signal:
     number: int
     code: int | None = None
     """`si_code`: above zero from the kernel, else from `kill` and its kin. None where no siginfo was kept."""
-    address: int | None = None
+    address: Address | None = None
     sender: int | None = None
 
     @classmethod
@@ -71,7 +72,7 @@ class Thread:
 
 
 class Frame(NamedTuple):
-    pc: int
+    pc: Address
     name: str | None = None
     signal: bool = False
     """The kernel pushed it to run a signal handler."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from gdbext.cpu.model import Cpu
+from gdbext.isa.instruction import Address
 
 __all__ = ["Extension", "FileScan", "GpuScan", "Outcome", "Place", "Reason", "Scan", "worst"]
 
@@ -47,7 +48,7 @@ def worst(outcomes: Iterable[Outcome]) -> Outcome:
 
 @dataclass(frozen=True)
 class Place:
-    address: int
+    address: Address
     """As objdump shows it."""
     function: str | None = None
     text: str | None = None

@@ -49,7 +49,7 @@ def summed_up(name: str, files: tuple[FileScan, ...], question: Question, notes:
     summary = f"{_OPENINGS[verdict].format(machine)}: {clause}."
     gpu = str(question.gpu) if question.gpu else None
     advice = dict.fromkeys(_advice(deciding, question) if verdict is not Outcome.RUNS else ())
-    return Scan(name, verdict, summary, cpu, gpu, files, tuple(advice), tuple(notes))
+    return Scan(name, verdict, summary, cpu and cpu.resolved(), gpu, files, tuple(advice), tuple(notes))
 
 
 def _advice(files: list[FileScan], question: Question) -> Iterator[str]:
