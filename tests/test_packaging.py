@@ -54,6 +54,20 @@ def with_uv_tool(source, prefix):
     return prefix / "bin" / "gdbext"
 
 
+@pytest.mark.parametrize("python", ["3.10", "3.14"])
+@pytest.mark.parametrize(
+    "host",
+    [
+        *(f"{arch}-{libc}" for arch in ("x86_64", "aarch64") for libc in ("manylinux_2_28", "unknown-linux-musl")),
+        "aarch64-apple-darwin",
+    ],
+)
+def test_every_host_installs_it_from_wheels_alone(host, python):
+    target = ["--only-binary=:all:", "--python-platform", host, "--python-version", python]
+    resolved = slow(uv.find_uv_bin(), "pip", "compile", *target, ROOT / "pyproject.toml").stdout
+    assert ("iced-x86==" in resolved) == host.startswith("x86_64")
+
+
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
 @pytest.mark.parametrize("installer", [with_pip, with_uv_tool])
 def test_an_installed_gdbext_explains_a_crash(request, tmp_path, example_core, installer, source):
@@ -64,6 +78,7 @@ def test_an_installed_gdbext_explains_a_crash(request, tmp_path, example_core, i
     debugger = gdb.program_for()
 
     process.run(program, "install", "--gdb", debugger, **user).check()
+    assert list((tmp_path / "installed").rglob("gdbext/schema.json"))
     assert str(tmp_path / "installed") in (home / ".gdbinit").read_text()
     process.run(program, "doctor", "--gdb", debugger, **user).check()
     in_gdb = process.run(debugger, "-batch", example_core.program, example_core, "-ex", "explain-sigill --json", **user)

@@ -1,7 +1,9 @@
 """Compressed cores and streams, unpacked into a file that has no name, so that nothing can be left behind."""
 
+import mmap
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 from gdbext.errors import InputError
@@ -21,9 +23,20 @@ def _zstd(file: BinaryIO) -> tuple[Any, type[Exception]]:
 
 
 def _lz4(file: BinaryIO) -> tuple[Any, type[Exception]]:
-    import lz4.frame
+    """cramjam has wheels for every host, but no reader. So a thread unpacks into a pipe until its other end closes."""
+    import threading
 
-    return lz4.frame.LZ4FrameFile(file), RuntimeError
+    import cramjam
+
+    packed = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    reader, writer = os.pipe()
+
+    def unpack() -> None:
+        with open(writer, "wb"), suppress(cramjam.DecompressionError, OSError):  # damage ends the stream
+            cramjam.lz4.decompress_into(packed, cramjam.File(f"/dev/fd/{writer}", read=False))
+
+    threading.Thread(target=unpack, daemon=True).start()
+    return open(reader, "rb"), OSError
 
 
 def _xz(file: BinaryIO) -> tuple[Any, type[Exception]]:
@@ -71,7 +84,8 @@ def unpacked(file: BinaryIO, name: str, limit_for: Callable[[bytes], int]) -> Bi
         taken += len(block)
         return block
 
-    return spooled(read, name, limit_for)
+    with stream:
+        return spooled(read, name, limit_for)
 
 
 def spooled(read: Callable[[int], bytes], name: str, limit_for: Callable[[bytes], int]) -> BinaryIO:

@@ -13,7 +13,7 @@ from gdbext.evidence.code.image import Search
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.crash import Crash, Pasted
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.targets.target import Origin, Signal
+from gdbext.evidence.targets.target import SIGNALS, Origin, Signal
 from gdbext.isa.instruction import Kind
 from gdbext.paste import clean
 from gdbext.paste.clues import Clue, Remark, Stop, TopFrame
@@ -96,7 +96,7 @@ def _beside_the_point(failure: CudaFailure, stop: Stop | None, pasted: Pasted) -
     """An error's name in a compiler's message, or a warning on the way to a crash of another kind."""
     if pasted.compile_error and re.search(r"(?:\(\d+\)|:\d+): error:", failure.message or ""):
         return True
-    other_crash = stop is not None and stop.signal in (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)
+    other_crash = stop is not None and stop.signal in (signal.SIGSEGV, SIGNALS["SIGBUS"], signal.SIGFPE)
     return other_crash and not (failure.error and failure.error.sticky)
 
 

@@ -15,8 +15,10 @@ from tests.support import cli, crash, process, snippet, tools
 
 def packed(core, kind, folder):
     path = folder / f"core.{kind}"
-    if kind in ("zstd", "lz4"):
-        process.run(tools.require(kind), "-q", core, *(["-o"] if kind == "zstd" else []), path).check()
+    if kind == "zstd":
+        process.run(tools.require("zstd"), "-q", core, "-o", path).check()
+    elif kind == "lz4":  # in linked blocks of 64 KB, as systemd writes it
+        process.run(tools.require("lz4"), "-q", "-BD", "-B4", core, path).check()
     else:
         path.write_bytes((gzip.compress if kind == "gzip" else lzma.compress)(core.path.read_bytes()))
     return path
@@ -109,6 +111,12 @@ def test_text_past_the_limit_is_refused_at_once(tmp_path):
         file.write(b"text\n" * 200)
         file.truncate(1 << 30)
     assert "more than 256 MB" in cli.gdbext("explain", tmp_path / "log").stderr
+
+
+def test_lz4_that_unpacks_past_the_limit_is_refused(tmp_path):
+    process.run("bash", "-c", f"yes text | head -c 1G | {tools.require('lz4')} > log", cwd=tmp_path)
+    result = cli.gdbext("explain", "log", cwd=tmp_path, env={"TMPDIR": tmp_path})
+    assert result.stderr == "gdbext: log holds more than 256 MB, which is the limit for its kind. Give a part of it.\n"
 
 
 def test_progress_shows_on_a_terminal_only(fleet):

@@ -5,11 +5,11 @@ import signal
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
-from gdbext.evidence.targets.target import Origin
+from gdbext.evidence.targets.target import SIGNALS, Origin
 
 __all__ = ["leftover_frame", "other_signal", "sent_signal"]
 
-_DEBUGGER_STOPS = (signal.SIGTRAP, signal.SIGSTOP)
+_DEBUGGER_STOPS = (signal.SIGTRAP, SIGNALS["SIGSTOP"])
 
 
 def other_signal(case: Case) -> Finding | None:

@@ -15,7 +15,7 @@ from gdbext.evidence.code.program import Program
 from gdbext.evidence.cuda.callers import aborts_on_cuda_result
 from gdbext.evidence.cuda.driver_log import LOG_ENTRIES, LogEntry, driver_module, read_driver_log
 from gdbext.evidence.cuda.last_words import abort_message, exception_texts, printed_text, stack_of
-from gdbext.evidence.targets.target import Thread
+from gdbext.evidence.targets.target import SIGNALS, Thread
 
 __all__ = ["host_failure"]
 
@@ -34,7 +34,7 @@ def host_failure(program: Program, thread: Thread, asked: bool) -> tuple[CudaFai
     `asked` says that the user wants CUDA's errors, so that at a breakpoint any of them is the answer.
     """
     number = thread.signal.number if thread.signal else None
-    at_rest = number in (None, signal.SIGTRAP, signal.SIGSTOP, signal.SIGINT)
+    at_rest = number in (None, signal.SIGTRAP, SIGNALS["SIGSTOP"], signal.SIGINT)
     if at_rest and not asked:
         return None, []
     log = read_driver_log(program)

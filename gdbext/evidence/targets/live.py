@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ from gdbext.elf.machines import machine_named
 from gdbext.errors import InputError
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.targets.channel import Channel
-from gdbext.evidence.targets.target import AT_ENTRY, Debugger, Origin, Region, Signal, Thread
+from gdbext.evidence.targets.target import AT_ENTRY, SIGNALS, Debugger, Origin, Region, Signal, Thread
 
 __all__ = ["LiveTarget"]
 
@@ -82,8 +81,8 @@ class LiveTarget:
         found = self._channel.try_ask("thread", thread_id, wanted)
         if found is None:
             return None
-        number = getattr(signal.Signals, signal_name or "", None)
-        taken = Signal(int(number)) if number else None
+        number = SIGNALS.get(signal_name or "")
+        taken = Signal(number) if number else None
         info = found["siginfo"]
         # Valgrind's stub reports a siginfo with nothing in it but the number.
         if info and info["number"] and (info["code"] or info["sender"] or self.origin is Origin.PROCESS):

@@ -1,6 +1,5 @@
 """What every source of evidence offers: a stopped process, or the remains of one."""
 
-import signal
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -16,6 +15,7 @@ __all__ = [
     "AT_EXECFN",
     "AT_PHDR",
     "AT_PLATFORM",
+    "SIGNALS",
     "Debugger",
     "Frame",
     "Origin",
@@ -29,6 +29,15 @@ __all__ = [
 
 AT_PHDR, AT_BASE, AT_ENTRY, AT_PLATFORM, AT_EXECFN = 3, 7, 9, 15, 31
 _PATH_MAX = 4096
+_SIGNAL_NAMES = (
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
+    "CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
+)
+SIGNALS = {f"SIG{name}": number for number, name in enumerate(_SIGNAL_NAMES.split(), 1)} | {
+    "SIGRTMIN": 34,
+    "SIGRTMAX": 64,
+}
+"""Linux's numbers. Python's `signal` has the host's, and on macOS those from SIGBUS on may differ."""
 
 
 class Origin(Enum):
@@ -56,8 +65,7 @@ class Signal:
 
     @property
     def name(self) -> str:
-        known = {member.value: member.name for member in signal.Signals}
-        return known.get(self.number, f"signal {self.number}")
+        return next((name for name, number in SIGNALS.items() if number == self.number), f"signal {self.number}")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Iterator
 
+from gdbext.evidence.targets.target import SIGNALS
 from gdbext.paste.clues import HEX, Stop
 
 __all__ = ["messages", "siginfo"]
@@ -45,7 +46,7 @@ def messages(text: str) -> Iterator[Stop]:
     yield from (Stop(found.start(), signal.SIGSEGV) for found in _KERNEL_FAULTS.finditer(text))
     for found in _OTHERS.finditer(text):
         name = found[1] or found[2] or ("SIGSEGV" if found[3] else "SIGABRT")
-        yield Stop(found.start(), signal.Signals[name])
+        yield Stop(found.start(), SIGNALS[name])
 
 
 def siginfo(text: str) -> Iterator[Stop]:
