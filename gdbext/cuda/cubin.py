@@ -4,9 +4,9 @@ import re
 import struct
 from dataclasses import dataclass
 
-from gdbext.cuda.lines import SourceLine, line_at
-from gdbext.elf.debug_sections import debug_section
+from gdbext.cuda.lines import line_at
 from gdbext.elf.file import ElfFile
+from gdbext.elf.lines import SourceLine
 from gdbext.elf.symbols import Symbol, symbol_tables
 
 __all__ = ["DeviceFunction", "function_in"]
@@ -36,7 +36,7 @@ class DeviceFunction:
     """How many each thread of `owner` has."""
 
     def source_line(self, address: int) -> SourceLine | None:
-        return line_at(debug_section(self.cubin, ".debug_line"), address)
+        return line_at(self.cubin, address)
 
 
 def function_in(cubin: ElfFile, address: int) -> DeviceFunction | None:

@@ -1,5 +1,7 @@
 """Reads fields of varying length one after another. Running out of data is a `ValueError`."""
 
+from typing import Literal
+
 from gdbext.elf.mapped import Data
 
 __all__ = ["Cursor"]
@@ -12,7 +14,7 @@ class Cursor:
     def __init__(self, data: Data | memoryview, at: int, order: str) -> None:
         self.data = data
         self.at = at
-        self._order = order
+        self._order: Literal["little", "big"] = "little" if order == "<" else "big"
 
     def take(self, size: int) -> bytes:
         if not 0 <= self.at <= self.at + size <= len(self.data):
@@ -21,17 +23,24 @@ class Cursor:
         return bytes(self.data[self.at - size : self.at])
 
     def number(self, size: int) -> int:
-        return int.from_bytes(self.take(size), "little" if self._order == "<" else "big")
+        return int.from_bytes(self.take(size), self._order)
 
     def leb(self) -> int:
         """Unsigned LEB128."""
-        value = 0
-        for shift in range(0, _MAX_LEB_BITS, 7):
-            byte = self.take(1)[0]
+        value = shift = 0
+        while 0 <= self.at < len(self.data) and shift < _MAX_LEB_BITS:
+            byte = self.data[self.at]
+            self.at += 1
             value |= (byte & 0x7F) << shift
             if byte < 0x80:
                 return value
-        raise ValueError("too long a number")
+            shift += 7
+        raise ValueError("cut short, or too long a number")
+
+    def signed_leb(self) -> int:
+        start, value = self.at, self.leb()
+        bits = 7 * (self.at - start)
+        return value - (1 << bits) if value >> bits - 1 else value
 
     def string(self) -> str:
         for limit in (256, _MAX_STRING_BYTES):

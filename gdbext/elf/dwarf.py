@@ -1,33 +1,24 @@
-"""Source lines and compiler options from DWARF, in the file itself or in its separate debug file."""
+"""The source line at an address, from DWARF in the file itself or in its separate debug file."""
 
-import inspect
-import io
 import os
 import re
+from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import chain
 
-from gdbext.elf.debug_sections import MAX_DWARF_BYTES, SHF_COMPRESSED, debug_section
+from gdbext.elf.entries import Budget, Entry, UnitReader
 from gdbext.elf.file import ElfFile
+from gdbext.elf.forms import tables
+from gdbext.elf.lines import LineRow, LineTable, SourceLine
 from gdbext.elf.units import unit_at
 from gdbext.errors import InputError
 
-__all__ = ["DebugInfo", "debug_file", "debug_info", "is_toolchain_source"]
+__all__ = ["debug_file", "is_toolchain_source", "source_line_at"]
 
 _TOOLCHAIN_SOURCE = re.compile(r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$|/include/c\+\+/|^/rustc/")
-_NEEDED_SECTIONS = {
-    f".debug_{name}"
-    for name in ("info", "abbrev", "str", "str_offsets", "line", "line_str", "addr", "ranges", "rnglists", "loclists")
-}
-_SCOPES = ("DW_TAG_namespace", "DW_TAG_class_type", "DW_TAG_structure_type")
-_CODE = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine", "DW_TAG_lexical_block")
-
-
-class DebugInfo(NamedTuple):
-    file: str | None = None
-    line: int | None = None
-    producer: str | None = None
-    """The compiler and, from gcc or `clang -grecord-command-line`, its options."""
+_AT_STMT_LIST, _AT_COMP_DIR, _AT_RANGES, _AT_CALL_FILE, _AT_CALL_LINE = 0x10, 0x1B, 0x55, 0x58, 0x59
+_TAG_LEXICAL_BLOCK, _TAG_INLINED_SUBROUTINE, _TAG_SUBPROGRAM = 0x0B, 0x1D, 0x2E
+_MAX_STEPS = 10_000_000
 
 
 @lru_cache(maxsize=16)
@@ -48,35 +39,17 @@ def debug_file(elf: ElfFile, sysroot: str = "") -> ElfFile | None:
     return None
 
 
-def debug_info(elf: ElfFile, address: int) -> DebugInfo:
-    found = unit_at(elf, address)
-    if found is None or _unpacked_size(elf) > MAX_DWARF_BYTES:
-        return DebugInfo(producer=found.producer if found else None)
+@lru_cache(maxsize=16)
+def source_line_at(elf: ElfFile, address: int) -> SourceLine | None:
+    """In what is inlined from the toolchain's own source, the line that called it."""
     try:
-        dwarf = _parsed(elf)
-        unit = dwarf.get_CU_at(found.offset)
-        file, line = _line_at(dwarf, unit, address)
-        if file and is_toolchain_source(file):
-            file, line = next(
-                (s for s in _call_sites(dwarf, unit, address) if not is_toolchain_source(s[0])), (file, line)
-            )
-        return DebugInfo(file, line, found.producer)
-    except Exception:  # pyelftools has no one error for damaged DWARF: it raises anything from KeyError to ELFError
-        return DebugInfo(producer=found.producer)
-
-
-@lru_cache(maxsize=2)
-def _parsed(elf: ElfFile) -> Any:
-    """From the sections that are unpacked already, which pyelftools' own `ELFFile` would unpack again."""
-    from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
-
-    # Each release of pyelftools requires more sections, as arguments named like `debug_info_sec`.
-    sections: dict[str, Any] = {}
-    for argument in (name for name in inspect.signature(DWARFInfo).parameters if name.endswith("_sec")):
-        name = "." + argument.removesuffix("_sec")
-        data = debug_section(elf, name) if name in _NEEDED_SECTIONS else None
-        sections[argument] = DebugSectionDescriptor(io.BytesIO(data), name, 0, len(data), 0) if data else None
-    return DWARFInfo(DwarfConfig(elf.header.order == "<", "", elf.header.word_size), **sections)
+        lines = _source_lines(elf, address)
+        innermost = next(lines, None)
+        if innermost is None:
+            return None
+        return next((line for line in chain([innermost], lines) if not is_toolchain_source(line.file)), innermost)
+    except ValueError:
+        return None
 
 
 def is_toolchain_source(path: str) -> bool:
@@ -84,72 +57,48 @@ def is_toolchain_source(path: str) -> bool:
     return bool(_TOOLCHAIN_SOURCE.search(path))
 
 
-def _call_sites(dwarf: Any, unit: Any, address: int) -> list[tuple[str, int]]:
-    """Of the inlined calls that lead to `address`, from the innermost outwards."""
-    program = dwarf.line_program_for_CU(unit)
-    sites = []
-    pending = list(unit.get_top_DIE().iter_children())
-    while pending:
-        entry = pending.pop()
-        if entry.tag in _SCOPES:
-            pending += entry.iter_children()
-        elif entry.tag in _CODE and _covers(dwarf, unit, address, entry):
-            pending = list(entry.iter_children())
-            if "DW_AT_call_line" in entry.attributes:
-                file, line = (entry.attributes[name].value for name in ("DW_AT_call_file", "DW_AT_call_line"))
-                sites.append((_file_name(unit, program, file), line))
-    return sites[::-1]
+def _source_lines(elf: ElfFile, address: int) -> Iterator[SourceLine]:
+    """The line at the address, then that of each inlined call that leads to it, from the innermost outwards."""
+    found = unit_at(elf, address)
+    unit = UnitReader(elf, found.offset, Budget(_MAX_STEPS)) if found else None
+    if unit is None or _AT_STMT_LIST not in unit.root.values:
+        return
+    table = next(tables(elf, ".debug_line", unit.root.values[_AT_STMT_LIST]), None)
+    lines = LineTable(elf, table, unit.text(unit.root, _AT_COMP_DIR) or "") if table else None
+    if lines and (row := _row_at(lines, address)) and (innermost := lines.source_line(row.file, row.line)):
+        yield innermost
+        calls = [scope.values for scope in reversed(_scopes_at(unit, address)) if _AT_CALL_LINE in scope.values]
+        yield from filter(None, (lines.source_line(call.get(_AT_CALL_FILE, 0), call[_AT_CALL_LINE]) for call in calls))
 
 
-def _unpacked_size(elf: ElfFile) -> int:
-    word = elf.header.word_size  # `ch_size` is the second word of a compressed section
-    order: Any = "little" if elf.header.order == "<" else "big"
-    return sum(
-        int.from_bytes(elf.read_at(s.offset + word, word), order) if s.flags & SHF_COMPRESSED else s.size
-        for s in elf.sections
-        if elf.section_name(s).startswith((".debug_", ".zdebug_"))
-    )
+def _row_at(lines: LineTable, address: int) -> LineRow | None:
+    for rows in lines.sequences_at(address):
+        # The linker moves code that it discards to address 0.
+        if rows[0].address:
+            start = max(row.address for row in rows if row.address <= address)
+            here = [row for row in rows if row.address == start]
+            # Of several rows for one address, gdb shows the last that starts a statement.
+            return ([row for row in here if row.is_statement] or here)[-1]
+    return None
 
 
-def _covers(dwarf: Any, unit: Any, address: int, die: Any) -> bool:
-    attributes = die.attributes
-    low = attributes.get("DW_AT_low_pc") or unit.get_top_DIE().attributes.get("DW_AT_low_pc")
-    base = low.value if low else 0
-    if high := attributes.get("DW_AT_high_pc"):
-        end = high.value + (0 if high.form.startswith("DW_FORM_addr") else base)
-        return bool(base <= address < max(end, base + 1))  # gcc gives an inlined intrinsic an empty range
-    if "DW_AT_ranges" not in attributes:
-        return False
-    for entry in dwarf.range_lists().get_range_list_at_offset(attributes["DW_AT_ranges"].value, unit):
-        if hasattr(entry, "base_address"):
-            base = entry.base_address
-        elif entry.begin_offset <= address - (0 if entry.is_absolute else base) < entry.end_offset:
-            return True
-    return False
+def _scopes_at(unit: UnitReader, address: int) -> list[Entry]:
+    """The function that holds the address, then the blocks and inlined calls that hold it, from the outermost."""
+    enclosing: list[Entry] = []
+    deepest: list[Entry] = []
+    for entry in unit.entries({_TAG_SUBPROGRAM, _TAG_INLINED_SUBROUTINE, _TAG_LEXICAL_BLOCK}):
+        if enclosing and entry.depth <= enclosing[0].depth:
+            break
+        while enclosing and entry.depth <= enclosing[-1].depth:
+            enclosing.pop()
+        in_scope = entry.tag == _TAG_SUBPROGRAM or (enclosing and entry.depth == enclosing[-1].depth + 1)
+        if in_scope and _covers(unit, entry, address):
+            enclosing.append(entry)
+            deepest = list(enclosing)
+    return deepest
 
 
-def _line_at(dwarf: Any, unit: Any, address: int) -> tuple[str | None, int | None]:
-    program = dwarf.line_program_for_CU(unit)
-    previous = None
-    for state in (entry.state for entry in program.get_entries() if entry.state):
-        if previous and previous.address <= address < state.address:
-            return (_file_name(unit, program, previous.file), previous.line) if previous.line else (None, None)
-        # Of several rows for one address, gdb shows the last that starts a statement.
-        if state.end_sequence:
-            previous = None
-        elif not (previous and previous.address == state.address and previous.is_stmt and not state.is_stmt):
-            previous = state
-    return None, None
-
-
-def _file_name(unit: Any, program: Any, number: int) -> str:
-    first = 0 if program["version"] >= 5 else 1
-    entry = program["file_entry"][number - first]
-    folder = program["include_directory"][entry.dir_index - first] if entry.dir_index >= first else b""
-    # From DWARF 5 on, the first folder is itself the one that the compiler ran in.
-    working = unit.get_top_DIE().attributes.get("DW_AT_comp_dir") if first or entry.dir_index else None
-    return os.path.normpath(os.path.join(_text(working.value if working else b""), _text(folder), _text(entry.name)))
-
-
-def _text(value: bytes) -> str:
-    return value.decode(errors="surrogateescape")
+def _covers(unit: UnitReader, entry: Entry, address: int) -> bool:
+    # gcc gives an inlined intrinsic one empty range, at the address of its instruction.
+    least = 0 if _AT_RANGES in entry.values else 1
+    return any(start and start <= address < max(end, start + least) for start, end in unit.spans(entry))

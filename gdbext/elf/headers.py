@@ -1,6 +1,6 @@
 """ELF's file header, segments, sections and notes (System V gABI), from a file or from a process's memory.
 
-These few tables are read with `struct` because importing pyelftools takes longer than explaining a core does.
+These few tables are read with `struct`: importing pyelftools would add a quarter to the time that a core takes.
 """
 
 import struct

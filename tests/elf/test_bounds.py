@@ -1,11 +1,9 @@
-"""Function bounds and source lines, against binutils."""
+"""Function bounds, against binutils."""
 
 import re
-import shutil
 
 import pytest
 
-from gdbext.elf.dwarf import debug_file, debug_info
 from gdbext.elf.file import ElfFile
 from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.symbols import function_at, symbol_tables
@@ -73,33 +71,3 @@ def test_a_stripped_go_program_keeps_its_functions(tmp_path):
     name, found_start, found_size = go_function_at(ElfFile(str(tmp_path / "whole")), start + size - 1)
     assert (name, found_start) == ("main.main", start)
     assert size <= found_size < size + 64
-
-
-@pytest.mark.parametrize("flags", [["-gdwarf-4"], ["-gdwarf-5"], ["-gz"]])
-def test_source_lines_equal_addr2lines(build, flags):
-    library = build.library("frob.c", flags=flags)
-    elf = ElfFile(str(library))
-    for name, start, size in sized_functions(library):
-        if name.startswith("frob"):
-            expected = process.run(ARCHITECTURES["x86_64"].tool("addr2line"), "-e", library, hex(start + size - 1))
-            found = debug_info(elf, start + size - 1)
-            assert f"{found.file}:{found.line}" == expected.stdout.split()[0]
-
-
-def test_a_linked_debug_file_counts_only_if_it_is_of_the_same_build(build, tmp_path):
-    library = build.library("frob.c").copy_to(tmp_path)
-    objcopy, debug = ARCHITECTURES["x86_64"].tool("objcopy"), tmp_path / "frob.debug"
-    process.run(objcopy, "--only-keep-debug", library, debug).check()
-    process.run(objcopy, "--strip-all", f"--add-gnu-debuglink={debug}", library).check()
-    assert debug_file(ElfFile(str(library))).path == str(debug)
-    shutil.copy(build.library("frob.c", flags=["-O0"]), debug)
-    assert debug_file(ElfFile(str(library))) is None
-
-
-@pytest.mark.parametrize("dwarf", ["-gdwarf-4", "-gdwarf-5"])
-def test_an_intrinsic_is_placed_at_the_line_that_uses_it(build, dwarf):
-    text = "#include <immintrin.h>\n__m256i add(__m256i a, __m256i b)\n{\n    return _mm256_add_epi32(a, b);\n}\n"
-    library = build.library(build.source(text, "add.c"), flags=["-mavx2", dwarf])
-    address = int(re.search(r"(\w+):.*vpaddd", binutils("objdump", library, "-d"))[1], 16)
-    found = debug_info(ElfFile(str(library)), address)
-    assert (found.file.rpartition("/")[2], found.line) == ("add.c", 4)

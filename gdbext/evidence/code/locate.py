@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 
-from gdbext.elf.dwarf import debug_file, debug_info, is_toolchain_source
+from gdbext.elf.dwarf import debug_file, is_toolchain_source, source_line_at
 from gdbext.evidence.code.image import Image
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Program
@@ -64,8 +64,7 @@ def _source(program: Program, image: Image, address: int) -> tuple[str, int] | N
         if by_gdb and not is_toolchain_source(by_gdb[0]):
             return by_gdb
     holder = image.elf if image.elf.section(".debug_info") else debug_file(image.elf, program.search.sysroot or "")
-    found = debug_info(holder, address - image.bias) if holder else None
-    return (found.file, found.line) if found and found.file and found.line else by_gdb
+    return (source_line_at(holder, address - image.bias) if holder else None) or by_gdb
 
 
 def _loading(program: Program, frames: list[Frame]) -> bool | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.elf.dwarf import debug_info
+from gdbext.elf.dwarf import source_line_at
 from gdbext.elf.file import ElfFile
 from gdbext.elf.symbols import symbol_tables
 from gdbext.evidence.code.build import build_of
@@ -84,7 +84,7 @@ def test_a_relative_build_folder_is_named_once(tmp_path, form):
     (tmp_path / "a.c").write_text(SOURCE)
     flags = [form, "-shared", f"-fdebug-prefix-map={tmp_path}=./src"]
     process.run(X86.tool("gcc"), *flags, "a.c", "-o", "a.so", cwd=tmp_path).check()
-    assert debug_info(ElfFile(str(tmp_path / "a.so")), address_of(tmp_path / "a.so", "frob")).file == "src/a.c"
+    assert source_line_at(ElfFile(str(tmp_path / "a.so")), address_of(tmp_path / "a.so", "frob")).file == "src/a.c"
 
 
 def test_recorded_switches_count_only_where_all_agree(build, tmp_path):
