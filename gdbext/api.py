@@ -121,12 +121,12 @@ def to_dict(result: Report | Decoded | VectorUsage | Scan) -> dict[str, Any]:
 
 
 def _only_report(source: Input) -> Report:
-    from gdbext.render.saved import from_dict, saved_objects
+    from gdbext.render.saved import saved_objects
 
     found = list(saved_objects(source))
     if isinstance(found[0], InputError):
         raise found[0]
-    report = from_dict(found[0]) if len(found) == 1 and "verdict" in found[0] else None
+    report = _json.from_dict(found[0]) if len(found) == 1 and "verdict" in found[0] else None
     if not isinstance(report, Report):
         raise InputError(
             f"{source.name} does not hold exactly one report", "Read it with `gdbext explain`, or as JSON."

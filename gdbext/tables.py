@@ -1,13 +1,18 @@
-"""The package's data files: tab-separated, with `#` comments and one row of column names."""
+"""The package's data files. A table is tab-separated, with `#` comments and one row of column names."""
 
+import os
 from itertools import zip_longest
-from pathlib import Path
 
-__all__ = ["read_table"]
+__all__ = ["read_lines", "read_table"]
 
 
-def read_table(path: Path) -> list[dict[str, str]]:
+def read_table(module_file: str, name: str) -> list[dict[str, str]]:
     """Each row by column name. Cells that a row leaves off are empty."""
-    lines = path.read_text(encoding="utf-8").splitlines()
-    header, *rows = (line.split("\t") for line in lines if line and not line.startswith("#"))
+    header, *rows = (line.split("\t") for line in read_lines(module_file, name))
     return [dict(zip_longest(header, row, fillvalue="")) for row in rows]
+
+
+def read_lines(module_file: str, name: str) -> list[str]:
+    """Of the file `name` in a module's folder, without comments and empty lines."""
+    with open(os.path.join(os.path.dirname(module_file), name), encoding="utf-8") as file:
+        return [line for line in file.read().splitlines() if line and not line.startswith("#")]

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -82,6 +81,8 @@ def _each(items: Sequence[Any]) -> list[Any]:
 
 def _start_worker(function: Callable[[Any], Any], watched: int, parents_end: int) -> None:
     """A worker leaves Ctrl-C to its parent, and ends when the parent closes the pipe or dies."""
+    import threading
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.close(parents_end)
     _inherited.append(function)

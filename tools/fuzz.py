@@ -16,9 +16,9 @@ import traceback
 from pathlib import Path
 
 from gdbext import api
+from gdbext.render.json import from_dict
 from gdbext.render.markdown import as_markdown
 from gdbext.render.results import document_of
-from gdbext.render.saved import from_dict
 
 SECONDS_EACH = 10
 MEMORY_BYTES = 2 << 30

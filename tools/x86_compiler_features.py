@@ -10,10 +10,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from gdbext.cpu import x86
 from gdbext.cpu.features import catalogue
 from gdbext.tables import read_table
 
-DATA = Path(__file__).parent.parent / "gdbext" / "cpu" / "x86"
+DATA = Path(x86.__file__).parent
 
 
 def enabled_flags(compiler: str, march: str) -> set[str] | None:
@@ -37,7 +38,7 @@ def main(compilers: list[str]) -> None:
         sys.exit(__doc__)
     versions = [subprocess.check_output([compiler, "-dumpfullversion"], text=True).strip() for compiler in compilers]
     lines = [f"# Written by tools/{Path(__file__).name} from gcc {' and '.join(versions)}.", "march\tfeatures"]
-    for march in sorted({row["march"] for row in read_table(DATA / "cpus.tsv")}):
+    for march in sorted({row["march"] for row in read_table(x86.__file__, "cpus.tsv")}):
         lines.append(f"{march}\t{' '.join(features(compilers, march))}".rstrip())
     (DATA / "compiler.tsv").write_text("\n".join(lines) + "\n", encoding="utf-8")
 

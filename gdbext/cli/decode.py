@@ -20,7 +20,7 @@ from gdbext.inputs.hexbytes import parse_hex
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Architecture, Instruction, Syntax
 from gdbext.render.report import decoded_document
-from gdbext.render.schema import error_json
+from gdbext.render.schema import error_object
 
 __all__ = ["add_arguments", "run"]
 
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         except InputError as error:
             status = EXIT_ERROR
             if output.json:
-                output.write(error_json(text, one_line(error)))
+                output.write_json(error_object(text, one_line(error)))
             elif "-" in args.instructions:  # each line has its answer
                 output.write(f"error: {one_line(error)}\n")
             else:

@@ -4,10 +4,8 @@ One input gets a report, and several get a table. A program or library among the
 Exit code: 0 a fault was found, 1 no fault, 2 an input could not be read."""
 
 import argparse
-import json
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
@@ -20,7 +18,7 @@ from gdbext.errors import InputError
 from gdbext.inputs.content import STDIN, Content, Options, crash_in, opened, options_for
 from gdbext.inputs.sources import sources_for
 from gdbext.render.document import Code, Paragraph
-from gdbext.render.json import to_dict
+from gdbext.render.json import from_dict, to_dict
 from gdbext.render.safe import printable
 from gdbext.render.schema import Object, error_object
 
@@ -44,7 +42,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
     output = Output(args, console)
     sources = sources_for(args.inputs, args.output)
     options = options_for(chosen_cpu(args), args.gpu, args.exe, args.sysroot, args.backtrace)
-    options = replace(options, search=replace(options.search, files=sources.programs))
+    options = options._replace(search=options.search._replace(files=sources.programs))
     # Lines that stream to the terminal are their own progress.
     streams = (output.json or args.each) and not args.output and sys.stdout.isatty()
     answers = _answers(sources.inputs, options, jobs, show_progress=not streams)
@@ -58,21 +56,23 @@ def run(args: argparse.Namespace, console: Console) -> int:
 
     if output.json:
         for answer in map(noted, answers):
-            output.write(json.dumps(answer) + "\n")
+            output.write_json(answer)
     else:
         _show(map(noted, answers), output, args.each)
     return EXIT_ERROR if EXIT_ERROR in codes else min(codes, default=1)
 
 
 def _show(answers: Iterator[Object], output: Output, each: bool) -> None:
-    from gdbext.render.fleet import Fleet
     from gdbext.render.results import document_of
-    from gdbext.render.saved import from_dict
 
     first = list(islice(answers, 2))
-    fleet, several = Fleet(), len(first) > 1
+    fleet, several = None, len(first) > 1
+    if several and not each:
+        from gdbext.render.fleet import Fleet
+
+        fleet = Fleet()
     for answer in chain(first, answers):
-        if several and not each and ("verdict" in answer or "error" in answer) and "files" not in answer:
+        if fleet is not None and ("verdict" in answer or "error" in answer) and "files" not in answer:
             fleet.add(answer)
         elif "error" not in answer:
             title = [Paragraph([Code(str(answer["input"])), ":"])] if several and "input" in answer else []

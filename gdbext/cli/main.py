@@ -45,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
         return EXIT_ERROR
+    finally:
+        # At exit Python would search every object for garbage, which takes a tenth of a short run.
+        gc.freeze()
 
 
 def _replace_closed_streams() -> None:

@@ -12,7 +12,7 @@ from gdbext.cli.failure import one_line
 from gdbext.errors import UsageError
 from gdbext.render.document import Document
 from gdbext.render.markdown import as_markdown
-from gdbext.render.schema import error_json
+from gdbext.render.schema import Object, error_object
 from gdbext.render.text import as_text
 
 if TYPE_CHECKING:
@@ -43,9 +43,9 @@ class Output:
 
     def emit(self, result: "Result", document: Document) -> None:
         if self.json:
-            from gdbext.render.json import as_json
+            from gdbext.render.json import to_dict
 
-            self.write(as_json(result))
+            self.write_json(to_dict(result))
         else:
             self.show(document)
 
@@ -66,8 +66,13 @@ class Output:
             yield
         except Exception as error:
             if self.json and self._path:
-                self.write(error_json(source, one_line(error)))
+                self.write_json(error_object(source, one_line(error)))
             raise
+
+    def write_json(self, data: Object) -> None:
+        import json
+
+        self.write(json.dumps(data) + "\n")
 
     def write(self, text: str) -> None:
         if not self._path:

@@ -14,7 +14,7 @@ from gdbext.cli.output import Output, add_output_arguments
 from gdbext.cli.progress import progress_bar
 from gdbext.cli.scanning import EXIT_CODES, add_detail_arguments, question_for, show
 from gdbext.cpu.lookup import host_cpu
-from gdbext.render.schema import error_json
+from gdbext.render.schema import error_object
 from gdbext.scan.verdict.results import worst
 from gdbext.scan.verdict.run import scan_path
 
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace, console: Console) -> int:
         except Exception as error:  # one bad input does not stop the rest
             unreadable = True
             if output.json:
-                output.write(error_json(path, one_line(error)))
+                output.write_json(error_object(path, one_line(error)))
             if not output.json or args.output:
                 StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
             continue

@@ -25,9 +25,9 @@ def question_for(args: argparse.Namespace, cpu: Cpu | None) -> Question:
 
 def show(scan: Scan, output: Output, each: bool, origin: str = "file") -> None:
     if output.json:
-        from gdbext.render.json import as_json
+        from gdbext.render.json import to_dict
 
-        output.write(as_json(scan))
+        output.write_json(to_dict(scan))
     else:
         from gdbext.render.scan import scan_document
 

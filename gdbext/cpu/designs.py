@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 
 from gdbext.cpu.features import catalogue, levels
 from gdbext.cpu.model import Cpu, NamedCpu
@@ -52,7 +51,7 @@ def _plain(spelling: str) -> str:
 
 @cache
 def _rows(arch: str) -> dict[str, dict[str, str]]:
-    return {row["name"]: row for row in read_table(Path(__file__).with_name(arch) / "cpus.tsv")}
+    return {row["name"]: row for row in read_table(__file__, f"{arch}/cpus.tsv")}
 
 
 def _changes(arch: str, name: str) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """The catalogue: what each feature is, how a CPU reports it and which CPUs have it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
@@ -29,8 +28,7 @@ class HwcapBit(NamedTuple):
     bit: int
 
 
-@dataclass(frozen=True, slots=True)
-class Feature:
+class Feature(NamedTuple):
     name: str
     """As Linux spells it."""
     title: str
@@ -89,7 +87,9 @@ def level_needed(arch: str, names: Iterable[str]) -> str | None:
 
 @cache
 def _load(family: Family) -> Mapping[str, Feature]:
-    return MappingProxyType({row["name"]: _feature(row) for row in read_table(family.folder / "features.tsv")})
+    return MappingProxyType(
+        {row["name"]: _feature(row) for row in read_table(__file__, f"{family.package}/features.tsv")}
+    )
 
 
 def _feature(row: dict[str, str]) -> Feature:

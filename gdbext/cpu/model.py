@@ -40,6 +40,8 @@ class Support(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Cpu:
+    """What is known of a CPU. A feature that is neither `present` nor `absent` is unknown."""
+
     arch: str
     source: str
     """glibc, auxv, xsave, host, text or option."""

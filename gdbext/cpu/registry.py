@@ -1,22 +1,16 @@
 """The families of architectures whose CPUs gdbext knows. Each has a folder of data and a `backend` module."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 __all__ = ["FAMILIES", "Family", "family_of"]
 
 
-@dataclass(frozen=True, slots=True)
-class Family:
+class Family(NamedTuple):
     package: str
     architectures: tuple[str, ...]
     """The widest first: its CPUs run the others too."""
     levels: tuple[str, ...] = ()
     """From the lowest. Each has all the features of those before it."""
-
-    @property
-    def folder(self) -> Path:
-        return Path(__file__).with_name(self.package)
 
 
 FAMILIES = (

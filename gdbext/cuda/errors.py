@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from typing import NamedTuple
 
 from gdbext.tables import read_table
 
@@ -12,6 +12,8 @@ __all__ = ["CudaError", "ErrorMessage", "all_errors", "error_for", "error_named"
 
 @dataclass(frozen=True)
 class CudaError:
+    """One of the error codes of CUDA's run time and driver."""
+
     code: int
     name: str
     """The driver's name where there is one, else the runtime's."""
@@ -30,8 +32,7 @@ class CudaError:
         return self.kind in ("no-image", "ptx")
 
 
-@dataclass(frozen=True)
-class ErrorMessage:
+class ErrorMessage(NamedTuple):
     """NVIDIA's words for an error."""
 
     text: str
@@ -65,7 +66,7 @@ def messages() -> tuple[ErrorMessage, ...]:
 
 @cache
 def _rows() -> list[dict[str, str]]:
-    return read_table(Path(__file__).with_name("errors.tsv"))
+    return read_table(__file__, "errors.tsv")
 
 
 @cache

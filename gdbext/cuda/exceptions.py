@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from gdbext.cuda.errors import CudaError, error_for
 from gdbext.tables import read_table
@@ -23,7 +22,7 @@ class DeviceException:
 
 @cache
 def exceptions() -> tuple[DeviceException, ...]:
-    rows = read_table(Path(__file__).with_suffix(".tsv"))
+    rows = read_table(__file__, "exceptions.tsv")
     return tuple(DeviceException(int(r["code"]), r["name"], int(r["error"]) if r["error"] else None) for r in rows)
 
 

@@ -33,6 +33,8 @@ class DeviceFault:
 
 @dataclass(frozen=True)
 class CudaFailure:
+    """A CUDA error, with what is known of the code and the GPU that caused it."""
+
     source: str
     """`driver-log`, `exception`, `abort-message`, `printed-text`, `catchpoint`, `gpu-dump`, `cuda-gdb` or `text`."""
     error: CudaError | None = None

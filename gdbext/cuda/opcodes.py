@@ -1,7 +1,5 @@
 """Which architectures have a SASS opcode."""
 
-from pathlib import Path
-
 from gdbext.tables import read_table
 
 __all__ = ["architectures_with", "tried_architectures"]
@@ -9,7 +7,7 @@ __all__ = ["architectures_with", "tried_architectures"]
 
 def architectures_with(opcode: str) -> tuple[str, ...] | None:
     """Those for which the compiler is known to write it. None for an opcode that is not in the table."""
-    rows = read_table(Path(__file__).with_suffix(".tsv"))
+    rows = read_table(__file__, "opcodes.tsv")
     return next((tuple(row["architectures"].split()) for row in rows if row["opcode"] == opcode), None)
 
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from gdbext.tables import read_table
 
@@ -70,7 +69,7 @@ def _branch(driver: str | None) -> int | None:
 
 @cache
 def _releases() -> tuple[Release, ...]:
-    return tuple(map(_release, read_table(Path(__file__).with_name("releases.tsv"))))
+    return tuple(map(_release, read_table(__file__, "releases.tsv")))
 
 
 def _release(row: dict[str, str]) -> Release:

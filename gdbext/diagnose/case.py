@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from gdbext.cpu.features import Feature, feature
 from gdbext.cpu.model import Cpu, Support, titles
@@ -19,12 +19,11 @@ from gdbext.usage.spread import Built, Spread, spread_of
 __all__ = ["Case", "Finding", "support_for"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     verdict: Verdict
     summary: str
     advice: Iterable[str] = ()
-    details: Mapping[str, str] = field(default_factory=dict)
+    details: Mapping[str, str] = {}
     warnings: Iterable[str] = ()
 
 
@@ -53,7 +52,7 @@ class Case:
         # A run time that is linked in is baseline code with CPU checks of its own, whatever the program's flags were.
         static = image.main and all(segment.type != PT_INTERP for segment in image.segments)
         if spread and spread.built is Built.DISPATCHED and (static or self.language in ("rust", "go")):
-            return replace(spread, built=Built.UNCLEAR)
+            return spread._replace(built=Built.UNCLEAR)
         return spread
 
     @property

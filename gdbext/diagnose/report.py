@@ -45,6 +45,8 @@ class NeededFile:
 
 @dataclass(frozen=True)
 class Report:
+    """The answer for one crash. docs/json.md describes its fields."""
+
     input: str
     verdict: Verdict
     summary: str

@@ -37,6 +37,8 @@ class Siginfo(NamedTuple):
 
 @dataclass
 class CoreThread:
+    """One thread's notes."""
+
     id: int
     signal: int
     blocked: int

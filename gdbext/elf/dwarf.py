@@ -1,6 +1,5 @@
-"""The source line at an address, from DWARF in the file itself or in its separate debug file."""
+"""The source line at an address, from DWARF."""
 
-import os
 import re
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,32 +10,13 @@ from gdbext.elf.file import ElfFile
 from gdbext.elf.forms import tables
 from gdbext.elf.lines import LineRow, LineTable, SourceLine
 from gdbext.elf.units import unit_at
-from gdbext.errors import InputError
 
-__all__ = ["debug_file", "is_toolchain_source", "source_line_at"]
+__all__ = ["is_toolchain_source", "source_line_at"]
 
 _TOOLCHAIN_SOURCE = re.compile(r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$|/include/c\+\+/|^/rustc/")
 _AT_STMT_LIST, _AT_COMP_DIR, _AT_RANGES, _AT_CALL_FILE, _AT_CALL_LINE = 0x10, 0x1B, 0x55, 0x58, 0x59
 _TAG_LEXICAL_BLOCK, _TAG_INLINED_SUBROUTINE, _TAG_SUBPROGRAM = 0x0B, 0x1D, 0x2E
 _MAX_STEPS = 10_000_000
-
-
-@lru_cache(maxsize=16)
-def debug_file(elf: ElfFile, sysroot: str = "") -> ElfFile | None:
-    """The separate debug file, where distributions install it. Only its build-id can show that it belongs."""
-    if not elf.build_id or not elf.build_id.isalnum():
-        return None
-    paths = [f"{sysroot}/usr/lib/debug/.build-id/{elf.build_id[:2]}/{elf.build_id[2:]}.debug"]
-    if link := elf.section(".gnu_debuglink"):
-        folder, name = os.path.dirname(elf.path), os.path.basename(elf.string_at(link.offset))
-        paths += [os.path.join(folder, name), os.path.join(folder, ".debug", name)]
-    for path in paths:
-        try:
-            if (candidate := ElfFile(path)).build_id == elf.build_id:
-                return candidate
-        except InputError:
-            continue
-    return None
 
 
 @lru_cache(maxsize=16)

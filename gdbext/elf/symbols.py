@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from gdbext.elf.file import ElfFile
@@ -134,6 +135,11 @@ def function_at(elf: ElfFile, address: int, starting_at: int | None = None) -> t
 
     A symbol without a size says nothing about the code after it, so it counts only where a function is known to start.
     """
+    return _function_at(elf, address, starting_at)
+
+
+@lru_cache(maxsize=4)
+def _function_at(elf: ElfFile, address: int, starting_at: int | None) -> tuple[str, int, int] | None:
     for table in symbol_tables(elf):
         near = list(table.near(address))
         fitting = [s for s in near if address < s.address + s.size] or [s for s in near if s.address == starting_at]

@@ -19,6 +19,7 @@ _FORMATS = {0x02: "H", 0x03: "I", 0x04: "Q", 0x0A: "h", 0x0B: "i", 0x0C: "q"}
 _ABSOLUTE, _PC_RELATIVE, _DATA_RELATIVE_SDATA4 = 0x00, 0x10, 0x3B
 _HDR_VERSION = 1
 _ENTRY_PREFIX_BYTES = 64
+_START_FIELD = 8  # in an FDE, after its length and the pointer to its CIE
 
 
 class _Cursor:
@@ -101,6 +102,8 @@ class _SearchTable(Sequence[Bounds]):
         self._read = read
         self._entries = _Entries(read, header)
         self._row = struct.Struct(header.order + "ii")
+        # Nearly every entry holds its start as a 32-bit distance, and then its size. Any other takes the long way.
+        self._usual = struct.Struct(f"{header.order}{_START_FIELD}xiI")
         self._base = segment.address
         cursor = _Cursor(read, header, segment.address)
         version, frame_encoding, count_encoding, row_encoding = (cursor.take("B") for _ in range(4))
@@ -124,17 +127,21 @@ class _SearchTable(Sequence[Bounds]):
         if len(row) < self._row.size:
             return 0, 0
         start, fde = (self._base + distance for distance in self._row.unpack(row))
+        if len(prefix := self._read(fde, self._usual.size)) == self._usual.size:
+            distance, size = self._usual.unpack(prefix)
+            if distance and fde + _START_FIELD + distance == start:
+                return start, start + size
         return self._entries.bounds(fde) or (start, start)
 
     def whole(self, elf: ElfFile) -> Iterator[Bounds]:
-        """Nearly every entry holds its start as a 32-bit distance, and then its size. Any other takes the long way."""
+        """Every entry, read straight from the file."""
         rows = self._read(self._rows, self._count * self._row.size)
-        base, unpack = self._base, struct.Struct(elf.header.order + "8xiI").unpack_from
+        base, unpack = self._base, self._usual.unpack_from
         shift = None
         for start, fde in self._row.iter_unpack(rows[: len(rows) - len(rows) % self._row.size]):
             shift = (file_offset(elf.segments, base + fde) or 0) - fde if shift is None else shift
             distance, size = unpack(elf.data, shift + fde) if 0 <= shift + fde <= len(elf.data) - 16 else (0, 0)
-            if distance and fde + 8 + distance == start:
+            if distance and fde + _START_FIELD + distance == start:
                 yield base + start, base + start + size
             elif bounds := self._entries.bounds(base + fde):
                 yield bounds

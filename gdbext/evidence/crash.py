@@ -49,8 +49,10 @@ class Pasted(NamedTuple):
     compile_error: str | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Crash:
+    """The evidence, before any cause has looked at it."""
+
     input: str
     origin: Origin
     arch: str | None

@@ -8,7 +8,6 @@ import signal
 from collections.abc import Mapping
 from enum import Enum, auto
 from itertools import takewhile
-from pathlib import Path
 from typing import NamedTuple
 
 from gdbext.evidence.code.calls import named_calls
@@ -20,10 +19,10 @@ from gdbext.isa.instruction import Flow
 
 __all__ = ["ProbeGuard", "guard_around", "handler_waiting"]
 
-_INSTALLS = re.compile(r"_*(libc_|sysv_|bsd_)?(sigaction|signal)")
-_SAVES_CONTEXT = re.compile(r"_*(sig)?setjmp")
-_JUMPS_BACK = re.compile(r"_*(libc_)?(sig)?longjmp(_chk)?")
-_DIES = re.compile(r"abort|_?exit|_Exit|raise|kill|pthread_kill")
+_INSTALLS = r"_*(libc_|sysv_|bsd_)?(sigaction|signal)"
+_SAVES_CONTEXT = r"_*(sig)?setjmp"
+_JUMPS_BACK = r"_*(libc_)?(sig)?longjmp(_chk)?"
+_DIES = r"abort|_?exit|_Exit|raise|kill|pthread_kill"
 _MAX_LOOKED_AT = 32
 _LONGEST_HELPER_BYTES = 2048
 _CALLERS = 2
@@ -55,7 +54,8 @@ def handler_waiting(target: Target) -> bool | None:
     if target.origin is not Origin.PROCESS:
         return None
     try:
-        status = Path(f"/proc/{target.pid}/status").read_text(errors="replace")
+        with open(f"/proc/{target.pid}/status", errors="replace") as file:
+            status = file.read()
     except OSError:
         return None
     caught = re.search(r"^SigCgt:\s*(\w+)$", status, re.MULTILINE)
@@ -113,8 +113,8 @@ def _functions_at(program: Program, addresses: list[int]) -> list[Function]:
     return [function for extent in small if (function := program.function_at(extent.start))]
 
 
-def _calls_any(program: Program, function: Function, names: re.Pattern[str]) -> bool:
-    return any(names.fullmatch(name) for _, name in named_calls(program, function))
+def _calls_any(program: Program, function: Function, names: str) -> bool:
+    return any(re.fullmatch(names, name) for _, name in named_calls(program, function))
 
 
 def _conduct(program: Program, handler: Function) -> _Conduct | None:

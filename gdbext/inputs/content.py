@@ -6,9 +6,9 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from enum import Enum
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
@@ -57,16 +57,14 @@ class Content(Enum):
     TEXT = "text"
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     cpu: Cpu | None = None
     gpu: str | None = None
-    search: Search = field(default_factory=Search)
+    search: Search = Search()
     backtrace: bool = False
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(NamedTuple):
     name: str
     path: str
     """Where other programs can open it while it is open here."""

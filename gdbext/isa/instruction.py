@@ -41,6 +41,8 @@ class Flow(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Instruction:
+    """What some bytes or a line of assembly decode to, and what that needs of a CPU."""
+
     address: Address | None
     data: bytes
     """The instruction's own bytes. Where its length is not known, those that were offered, up to the longest."""

@@ -3,8 +3,7 @@
 Every field of a result is a key of the same name. This file holds the exceptions.
 """
 
-import json
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from gdbext.cpu.lookup import named_model
 from gdbext.cpu.model import Cpu, NamedCpu
@@ -13,29 +12,30 @@ from gdbext.cuda.failure import DeviceFault
 from gdbext.diagnose.report import Decoded, Report
 from gdbext.isa.instruction import Address
 from gdbext.render.codec import INLINE, Codec, Conversion, RecordForm
+from gdbext.render.older import upgraded
 from gdbext.render.schema import SCHEMA, Object
 from gdbext.usage.function import RegisterValue, VectorUsage
 
 if TYPE_CHECKING:  # explaining a crash does not wait for it
     from gdbext.scan.verdict.results import Scan
 
-__all__ = ["FORMS", "Result", "as_json", "load", "to_dict"]
+__all__ = ["FORMS", "Result", "from_dict", "to_dict"]
 
 Result: TypeAlias = "Report | Decoded | VectorUsage | Scan"
-Record = TypeVar("Record")
-
-
-def as_json(result: Result) -> str:
-    return json.dumps(to_dict(result)) + "\n"
 
 
 def to_dict(result: Result) -> Object:
     return {"schema": SCHEMA, **_CODEC.conversion(type(result)).dump(result)}
 
 
-def load(kind: type[Record], data: Object) -> Record:
-    loaded: Record = _CODEC.conversion(kind).load(data)
-    return loaded
+def from_dict(saved: Object) -> Result:
+    """The reverse of `to_dict`, for what any release saved."""
+    kind: type[Result] = Report if "verdict" in saved else VectorUsage if "bounds" in saved else Decoded
+    if "files" in saved:
+        from gdbext.scan.verdict.results import Scan
+
+        kind = Scan
+    return cast(Result, _CODEC.conversion(kind).load(upgraded(saved)))
 
 
 def _dump_fault(fault: DeviceFault | None) -> Object:
@@ -45,7 +45,7 @@ def _dump_fault(fault: DeviceFault | None) -> Object:
 
 
 def _load_fault(data: Object) -> DeviceFault | None:
-    fault = load(DeviceFault, {key: value for key, value in data.items() if value is not None})
+    fault = _CODEC.conversion(DeviceFault).load({key: value for key, value in data.items() if value is not None})
     return None if fault == DeviceFault() else fault
 
 

@@ -5,7 +5,7 @@ from gdbext.render.document import Document
 from gdbext.render.json import Result
 from gdbext.render.report import decoded_document, report_document
 from gdbext.render.usage import usage_document
-from gdbext.scan.verdict.results import Scan
+from gdbext.usage.function import VectorUsage
 
 __all__ = ["document_of"]
 
@@ -13,8 +13,10 @@ __all__ = ["document_of"]
 def document_of(result: Result) -> Document:
     if isinstance(result, Report):
         return report_document(result)
-    if isinstance(result, Scan):
-        from gdbext.render.scan import scan_document
+    if isinstance(result, Decoded):
+        return decoded_document(result)
+    if isinstance(result, VectorUsage):
+        return usage_document(result)
+    from gdbext.render.scan import scan_document
 
-        return scan_document(result)
-    return decoded_document(result) if isinstance(result, Decoded) else usage_document(result)
+    return scan_document(result)

@@ -4,19 +4,15 @@ import json
 import re
 from collections.abc import Iterator
 
-from gdbext.diagnose.report import Decoded, Report
 from gdbext.errors import InputError
 from gdbext.inputs.content import Input
 from gdbext.paste.clean import decode
-from gdbext.render.json import Result, load
-from gdbext.render.older import upgraded
+from gdbext.render.json import from_dict
 from gdbext.render.results import document_of
 from gdbext.render.schema import SCHEMA, Object
 from gdbext.render.text import as_text
-from gdbext.scan.verdict.results import Scan
-from gdbext.usage.function import VectorUsage
 
-__all__ = ["from_dict", "saved_objects"]
+__all__ = ["saved_objects"]
 
 _TAG = re.compile(r"\A[^\s{]+\t")  # `parallel --tag` puts the host's name before each line
 
@@ -56,11 +52,3 @@ def _is_whole(saved: Object) -> bool:
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError):
         return False
     return True
-
-
-def from_dict(saved: Object) -> Result:
-    """The reverse of `to_dict`."""
-    kind: type[Result] = (
-        Scan if "files" in saved else Report if "verdict" in saved else VectorUsage if "bounds" in saved else Decoded
-    )
-    return load(kind, upgraded(saved))

@@ -34,6 +34,8 @@ class FaultingInstruction(NamedTuple):
 
 @dataclass(frozen=True)
 class VectorUsage:
+    """The vector registers and the extensions that one function uses."""
+
     function: str | None
     start: Address
     end: Address

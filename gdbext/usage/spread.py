@@ -5,8 +5,8 @@ no legacy SSE. Run-time dispatch leaves most of the code at the baseline, and ke
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
+from typing import NamedTuple
 
 from gdbext.cpu.features import feature
 from gdbext.elf.file import ElfFile
@@ -41,8 +41,7 @@ class Built(Enum):
     UNCLEAR = "unclear"
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     built: Built
     functions: int
     """How many were looked at."""

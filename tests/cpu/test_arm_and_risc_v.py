@@ -43,7 +43,12 @@ def test_rows_refer_to_earlier_rows_and_share_no_bit(arch):
 @pytest.mark.parametrize("arch", OTHERS)
 def test_every_name_in_a_decoders_tables_is_in_the_catalogue(arch):
     tables = (Path(gdbext.isa.__file__).parent / arch).glob("*.tsv")
-    names = {name for path in tables for row in read_table(path) for name in re.findall(r"\w+", row.get("needs", ""))}
+    names = {
+        name
+        for path in tables
+        for row in read_table(path, path.name)
+        for name in re.findall(r"\w+", row.get("needs", ""))
+    }
     assert len(names) > 10
     assert names - catalogue(arch).keys() == set()
 

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 
-from gdbext.elf.dwarf import debug_file, source_line_at
+from gdbext.elf.debug_file import debug_file
+from gdbext.elf.dwarf import source_line_at
 from gdbext.elf.file import ElfFile
 from tests.support import process, tools
 from tests.support.architectures import ARCHITECTURES

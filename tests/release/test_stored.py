@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gdbext import api
-from gdbext.render.saved import from_dict
+from gdbext.render.json import from_dict
 from tests.release import RELEASES
 from tests.support import cli, gdb, process
 from tests.support.json_output import without_added_keys

@@ -12,7 +12,7 @@ from jsonschema import Draft202012Validator, ValidationError
 from gdbext import api
 from gdbext.cpu.features import catalogue
 from gdbext.cpu.lookup import cpu_names, resolve_cpu
-from gdbext.render.saved import from_dict
+from gdbext.render.json import from_dict
 from tests.release import FOLDER
 from tests.support import cli, crash, json_output, snippet
 from tests.support.paths import PACKAGE, ROOT

@@ -6,8 +6,7 @@ from functools import cache
 
 from jsonschema import Draft202012Validator
 
-from gdbext.render.json import to_dict
-from gdbext.render.saved import from_dict
+from gdbext.render.json import from_dict, to_dict
 from tests.support.paths import PACKAGE
 
 _LINE = re.compile(r'\{"schema": 1, .*\}(?=\r?$)', re.MULTILINE)

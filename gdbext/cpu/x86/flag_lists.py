@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from gdbext.cpu.features import catalogue
+from gdbext.tables import read_lines
 
 __all__ = ["FlagList", "flag_lists"]
 
@@ -45,8 +45,8 @@ def flag_lists(text: str) -> Iterator[FlagList]:
 
 @cache
 def _order() -> dict[str, int]:
-    lines = Path(__file__).with_name("flag_order.txt").read_text(encoding="utf-8").splitlines()
-    return {flag: place for place, flag in enumerate(" ".join(line for line in lines if line[0] != "#").split())}
+    flags = " ".join(read_lines(__file__, "flag_order.txt")).split()
+    return {flag: place for place, flag in enumerate(flags)}
 
 
 def _flag_list(run: str, after: str) -> FlagList:

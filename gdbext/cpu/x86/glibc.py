@@ -3,7 +3,8 @@
 import re
 import struct
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from gdbext.cpu.features import CpuidBit
 from gdbext.cpu.model import Cpu
@@ -28,8 +29,7 @@ _HEADER = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class _RecordOffsets:
+class _RecordOffsets(NamedTuple):
     """Offsets from `kind`, which `max_cpuid` follows. They are the same on i386 (sysdeps/x86/cpu-features.h)."""
 
     first_leaf: int
@@ -43,9 +43,8 @@ class _RecordOffsets:
 
 
 _LAYOUTS = (
-    _RecordOffsets(
-        first_leaf=20, stride=32, leaves=7, family_and_model=8
-    ),  # from 2.32, and EL8: each leaf has an `active` copy
+    # From 2.32 on, and in EL8, each leaf has an `active` copy.
+    _RecordOffsets(first_leaf=20, stride=32, leaves=7, family_and_model=8),
     _RecordOffsets(first_leaf=-104, stride=16, leaves=6, family_and_model=8),  # 2.29 to 2.31
     _RecordOffsets(first_leaf=8, stride=16, leaves=3, family_and_model=56),  # 2.17 to 2.28
 )

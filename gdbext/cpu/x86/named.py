@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from gdbext.cpu.features import catalogue, levels
@@ -90,12 +89,12 @@ def _as_cpu(model: NamedCpu) -> Cpu:
 
 @cache
 def _rows() -> dict[str, dict[str, str]]:
-    return {row["name"]: row for row in read_table(Path(__file__).with_name("cpus.tsv"))}
+    return {row["name"]: row for row in read_table(__file__, "cpus.tsv")}
 
 
 @cache
 def _compiler_features() -> dict[str, str]:
-    return {row["march"]: row["features"] for row in read_table(Path(__file__).with_name("compiler.tsv"))}
+    return {row["march"]: row["features"] for row in read_table(__file__, "compiler.tsv")}
 
 
 def _changes(name: str) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
 
 from gdbext.cpu.features import catalogue, feature, levels
 from gdbext.tables import read_table
@@ -16,7 +15,7 @@ AdviceRow = Mapping[str, str]
 def rows(table: str, arch: str) -> tuple[AdviceRow, ...]:
     """The rows for `arch`; all of them in a table without that column."""
     arch = "arm" if arch == "thumb" else arch
-    return tuple(row for row in read_table(Path(__file__).with_name(f"{table}.tsv")) if row.get("arch", arch) == arch)
+    return tuple(row for row in read_table(__file__, f"{table}.tsv") if row.get("arch", arch) == arch)
 
 
 def expanded(arch: str, cell: str) -> frozenset[str]:

@@ -37,8 +37,10 @@ def outside_code(case: Case) -> Finding | None:
 def wrong_state(case: Case) -> Finding | None:
     """On 32-bit Arm the lowest bit of a function's address chooses between Arm and Thumb."""
     image, address, running = case.crash.image, case.location.file_address, case.in_thumb_state
-    written = is_thumb(image.elf, address) if image and image.elf and address is not None else None
-    if running is None or written is None or written == running or case.location.function_offset != 0:
+    if running is None or address is None or case.location.function_offset != 0:
+        return None
+    written = is_thumb(image.elf, address) if image and image.elf else None
+    if written is None or written == running:
         return None
     code, state = ("Thumb", "Arm") if written else ("Arm", "Thumb")
     return Finding(

@@ -39,9 +39,9 @@ _UBSAN_CHECKS = (
     "a variable-length array whose size is not positive",
 )
 _UBSAN_TRAP = re.compile(rb"\x67\x0f\xb9(?:\x00|\x40(.))", re.DOTALL)  # ud1 CHECK(%eax),%eax
-_EXPLICIT = re.compile(r"__builtin_trap|\bud[012]\b|\budf\b|\bunimp\b|\.inst\b|IMMEDIATE_CRASH|\bUNDEF\b")
-_CHECK_IN_SOURCE = re.compile(r"(CHECK|ASSERT|assert)\w*\s*\(")
-_FATAL_FUNCTION = re.compile(r"(?i)(fatal|fatal_?error|abort|panic|check_?fail(ed|ure)?)$")
+_EXPLICIT = r"__builtin_trap|\bud[012]\b|\budf\b|\bunimp\b|\.inst\b|IMMEDIATE_CRASH|\bUNDEF\b"
+_CHECK_IN_SOURCE = r"(CHECK|ASSERT|assert)\w*\s*\("
+_FATAL_FUNCTION = r"(?i)(fatal|fatal_?error|abort|panic|check_?fail(ed|ure)?)$"
 _FIRST_GCC_THAT_TRAPS = 13
 _READ_OUTPUT = "Read what the program printed just before it died, and the callers in gdb's `backtrace`."
 
@@ -78,7 +78,7 @@ def _ubsan(case: Case) -> _Emitter | None:
 
 
 def _written_out(case: Case) -> _Emitter | None:
-    found = _EXPLICIT.search(case.location.source_text or "")
+    found = re.search(_EXPLICIT, case.location.source_text or "")
     return _Emitter(f"its source has {found[0]} here", (_READ_OUTPUT,)) if found else None
 
 
@@ -107,9 +107,9 @@ def _swift(case: Case) -> _Emitter | None:
 
 
 def _named_check(case: Case) -> _Emitter | None:
-    in_source = _CHECK_IN_SOURCE.search(case.location.source_text or "")
+    in_source = re.search(_CHECK_IN_SOURCE, case.location.source_text or "")
     name = (case.location.function or "").partition("(")[0]
-    in_name = _FATAL_FUNCTION.search(name) and not case.location.source_text
+    in_name = re.search(_FATAL_FUNCTION, name) and not case.location.source_text
     return _Emitter("a check or assertion appears to have failed", (_READ_OUTPUT,)) if in_source or in_name else None
 
 

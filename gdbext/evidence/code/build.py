@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from gdbext.elf.dwarf import debug_file
+from gdbext.elf.debug_file import dwarf_holder
 from gdbext.elf.file import ElfFile
 from gdbext.elf.gobuild import go_build_info
 from gdbext.elf.gopclntab import go_function_at
@@ -31,6 +31,8 @@ _ET_EXEC = 2
 
 @dataclass(frozen=True)
 class Build:
+    """The compiler and the options that some code was built with."""
+
     compiler: str | None
     """As `gcc 12.2.0`."""
     language: str | None
@@ -63,7 +65,7 @@ def _of_go(elf: ElfFile, address: int) -> Build | None:
 
 
 def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
-    holder = elf if elf.section(".debug_info") else debug_file(elf, sysroot) or elf
+    holder = dwarf_holder(elf, sysroot) or elf
     unit = unit_at(holder, address, sysroot)
     symbol = function_at(holder, address) or function_at(elf, address)
     mangled = next((language for pattern, language in _MANGLINGS if symbol and re.match(pattern, symbol[0])), None)

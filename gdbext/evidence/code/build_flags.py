@@ -19,14 +19,14 @@ _COMPILERS = (
     (r"^zig (\d[\w.+-]*)", "zig"),
 )
 # The options of gcc's "x86 Options" that enable instructions; most other -m options only tune or choose an ABI.
-_FEATURE = re.compile(
+_FEATURE = (
     r"-m(s?sse[\d.a]*|(avx|amx|apx|xsave)[\w.-]*|3dnowa?|abm|adx|v?aes|bmi2?|cldemote|clflushopt|clwb|clzero|cmpccxadd"
     r"|crc32|cx16|enqcmd|f16c|fma4?|fsgsbase|gfni|hle|hreset|kl|lwp|lzcnt|mmx|movbe|movdir64b|movdiri|movrs|mwaitx?"
     r"|pclmul|pconfig|pku|popcnt|prefetchi|prefetchwt1|prfchw|ptwrite|raoint|rdpid|rdrnd|rdseed|rtm|sahf|serialize|sgx"
     r"|sha|sha512|shstk|sm3|sm4|tbm|tsxldtrk|uintr|usermsr|vpclmulqdq|waitpkg|wbnoinvd|widekl|xop)"
 )
-_CPU = re.compile(r"(-march|-mcpu|-mfpu|(?:-C)?target-cpu|GOAMD64|GO386|GOARM|GOARM64|GORISCV64)=[\w.,+-]{1,200}")
-_TRAP = re.compile(r"-fsanitize(?![\w-]*list=)[\w=,-]{0,200}|-ftrapv|-funreachable-traps")
+_CPU = r"(-march|-mcpu|-mfpu|(?:-C)?target-cpu|GOAMD64|GO386|GOARM|GOARM64|GORISCV64)=[\w.,+-]{1,200}"
+_TRAP = r"-fsanitize(?![\w-]*list=)[\w=,-]{0,200}|-ftrapv|-funreachable-traps"
 
 
 def compiler_in(text: str) -> str | None:
@@ -41,9 +41,9 @@ def flags_in(text: str) -> tuple[str, ...]:
     spelled_out = _expansion(words)
     flags: dict[str, str] = {}
     for word in words[: spelled_out.start] + words[spelled_out.stop :]:
-        if cpu := _CPU.fullmatch(word):
+        if cpu := re.fullmatch(_CPU, word):
             flags[cpu[1]] = word
-        elif _FEATURE.fullmatch(word) or _TRAP.fullmatch(word):
+        elif re.fullmatch(_FEATURE, word) or re.fullmatch(_TRAP, word):
             flags[word] = word
         elif word.startswith(("-mno-", "-fno-")):
             flags.pop(word.replace("no-", "", 1), None)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from gdbext.elf.file import ElfFile, file_offset, link_base
@@ -19,8 +18,7 @@ _PAGE = 4096
 _MAX_NOTE_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
-class Search:
+class Search(NamedTuple):
     """Where the user says that the files are."""
 
     executable: str | None = None
@@ -41,8 +39,7 @@ class FileProblem(NamedTuple):
         return {"missing": "missing", "unreadable": "unreadable here", "another-build": "another build here"}[self.kind]
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     module: Module
     main: bool
     build_id: str | None
@@ -88,7 +85,7 @@ def load_image(target: Target, modules: Modules, module: Module, address: int, s
         recorded = wanted or _build_id_in_memory(target, placed, elf.header, elf.segments)
         if target.origin is Origin.FILE or (recorded and recorded == elf.build_id):
             named = next((p.path for p in problems if main and p.path == search.executable), None)
-            return replace(image, build_id=elf.build_id, verified=True, passed_over=named)
+            return image._replace(build_id=elf.build_id, verified=True, passed_over=named)
         replaced = module.deleted and path == module.path
         if recorded or replaced or _differs(target, image, elf, address):
             problems.append(FileProblem("another-build", path, elf.build_id))

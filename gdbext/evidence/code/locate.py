@@ -3,7 +3,8 @@
 import os
 from dataclasses import replace
 
-from gdbext.elf.dwarf import debug_file, is_toolchain_source, source_line_at
+from gdbext.elf.debug_file import dwarf_holder
+from gdbext.elf.dwarf import is_toolchain_source, source_line_at
 from gdbext.evidence.code.image import Image
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Program
@@ -63,7 +64,7 @@ def _source(program: Program, image: Image, address: int) -> tuple[str, int] | N
         by_gdb = debugger.source_line(address)
         if by_gdb and not is_toolchain_source(by_gdb[0]):
             return by_gdb
-    holder = image.elf if image.elf.section(".debug_info") else debug_file(image.elf, program.search.sysroot or "")
+    holder = dwarf_holder(image.elf, program.search.sysroot or "")
     return (source_line_at(holder, address - image.bias) if holder else None) or by_gdb
 
 

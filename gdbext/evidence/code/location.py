@@ -9,6 +9,8 @@ __all__ = ["Location"]
 
 @dataclass(frozen=True)
 class Location:
+    """Where an address is: its file, function, source line and package."""
+
     address: Address | None = None
     file: str | None = None
     offset: Address | None = None

@@ -2,8 +2,8 @@
 
 import os
 import struct
-from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from gdbext.elf.core import Mapping
 from gdbext.elf.file import link_base
@@ -26,8 +26,7 @@ _MEMFD = "/memfd:"
 _ANONYMOUS = (_MEMFD, "/dev/zero", "/SYSV", "/anon_hugepage", "/[")
 
 
-@dataclass(frozen=True)
-class Module:
+class Module(NamedTuple):
     path: str
     start: int
     """Where the file's first byte is mapped."""
@@ -41,15 +40,15 @@ class Module:
     def placed(self, segments: list[Segment], address: int) -> "Module":
         """With `start` worked out from the file's layout, for `address`: the process may have mapped it twice."""
         if self.bias is not None:
-            return replace(self, start=self.bias + link_base(segments))
+            return self._replace(start=self.bias + link_base(segments))
         offsets = [address - m.start + m.offset for m in self.mappings if m.start <= address < m.end]
         for segment in sorted((s for s in segments if s.type == PT_LOAD), key=lambda s: not s.executable):
             if offsets and 0 <= offsets[0] - segment.offset < segment.file_size:
                 linked = offsets[0] - segment.offset + segment.address
-                return replace(self, start=address - linked + link_base(segments))
+                return self._replace(start=address - linked + link_base(segments))
         return self
 
-    def __contains__(self, address: int) -> bool:
+    def holds(self, address: int) -> bool:
         if self.mappings:
             return any(mapping.start <= address < mapping.end for mapping in self.mappings)
         return self.start <= address < self.end
@@ -68,14 +67,14 @@ class Modules:
         return _group(files) or self._from_link_map()
 
     def at(self, address: int) -> Module | None:
-        return min((module for module in self.all if address in module), key=lambda m: m.end, default=None)
+        return min((module for module in self.all if module.holds(address)), key=lambda m: m.end, default=None)
 
     def is_main(self, module: Module) -> bool:
         auxv = self._target.auxv
-        return not auxv or auxv.get(AT_ENTRY, 0) in module or auxv.get(AT_PHDR, 0) in module
+        return not auxv or module.holds(auxv.get(AT_ENTRY, 0)) or module.holds(auxv.get(AT_PHDR, 0))
 
     def is_loader(self, module: Module) -> bool:
-        return self._target.auxv.get(AT_BASE, 0) in module or os.path.basename(module.path).startswith("ld-")
+        return module.holds(self._target.auxv.get(AT_BASE, 0)) or os.path.basename(module.path).startswith("ld-")
 
     def headers(self, start: int) -> tuple[Header, list[Segment]] | None:
         """The ELF headers as the process had them in memory."""

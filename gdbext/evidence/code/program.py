@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Literal, NamedTuple
 
-from gdbext.elf.dwarf import debug_file
+from gdbext.elf.debug_file import debug_file
 from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.symbols import function_at, is_thumb
 from gdbext.elf.unwind import bounds_in, file_unwind_table, unwind_table

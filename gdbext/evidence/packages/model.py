@@ -1,7 +1,7 @@
 """An installed package."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 __all__ = ["Package", "checked"]
 
@@ -10,8 +10,7 @@ _NAME = re.compile(r"\w[\w.+-]{0,127}", re.ASCII)
 _VERSION = re.compile(r"\w[\w.+:~^!-]{0,127}", re.ASCII)
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(NamedTuple):
     name: str
     version: str
     manager: str

@@ -87,9 +87,17 @@ def _claims(site: str, path: str) -> Iterator[_Claim]:
     name = os.fsencode(os.path.basename(path))
     for listing, data in mentioning(layouts, name):
         folder, layout = os.path.dirname(listing), layouts[listing]
-        for line in (os.fsdecode(line) for line in data.splitlines() if name in line):
+        for line in map(os.fsdecode, _lines_with(data, name)):
             row = _ROW.fullmatch(line) if layout.files == "RECORD" else None
             listed = (row["quoted"] or row["plain"] or "") if row else line
             if os.path.normpath(os.path.join(folder, layout.base, listed)) == path:
                 yield _Claim(folder, layout, int(row["size"]) if row and row["size"] else None)
                 break
+
+
+def _lines_with(data: bytes, text: bytes) -> Iterator[bytes]:
+    """Without splitting the rest: PyTorch lists more than ten thousand files."""
+    end = 0
+    while (found := data.find(text, end)) >= 0:
+        end = data.find(b"\n", found) + 1 or len(data)
+        yield data[data.rfind(b"\n", 0, found) + 1 : end].rstrip(b"\r\n")

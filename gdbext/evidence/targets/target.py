@@ -1,7 +1,7 @@
 """What every source of evidence offers: a stopped process, or the remains of one."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -53,6 +53,8 @@ class Origin(Enum):
 
 @dataclass(frozen=True)
 class Signal:
+    """A signal, and how it was raised."""
+
     number: int
     code: int | None = None
     """`si_code`: above zero from the kernel, else from `kill` and its kin. None where no siginfo was kept."""
@@ -68,12 +70,11 @@ class Signal:
         return next((name for name, number in SIGNALS.items() if number == self.number), f"signal {self.number}")
 
 
-@dataclass(frozen=True)
-class Thread:
+class Thread(NamedTuple):
     id: int
     pc: int | None
     sp: int | None
-    registers: Mapping[str, int] = field(default_factory=dict)
+    registers: Mapping[str, int] = {}
     signal: Signal | None = None
     blocked: int | None = None
     """The mask of blocked signals."""

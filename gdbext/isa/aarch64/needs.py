@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from gdbext.isa.aarch64.syntax import form_of
@@ -12,7 +11,6 @@ from gdbext.tables import read_table
 
 __all__ = ["Ruling", "by_mask", "by_name", "by_shape"]
 
-HERE = Path(__file__).parent
 KINDS = {"trap": Kind.TRAP, "privileged": Kind.PRIVILEGED, "ordinary": Kind.ORDINARY, "nop": Kind.ORDINARY}
 STREAMING = "SME can run it too, but only in streaming mode"
 UNLISTED = "these operands are not in gdbext's table, so it may need another extension"
@@ -63,7 +61,7 @@ def _files(shape: str) -> set[str]:
 @cache
 def _system() -> dict[str, list[tuple[str, Ruling]]]:
     rules = defaultdict(list)
-    for row in read_table(HERE / "system.tsv"):
+    for row in read_table(__file__, "system.tsv"):
         runs_as = "nop" if row["effect"] == "nop" else None
         ruling = Ruling(frozenset(row["needs"].split()), KINDS[row["effect"]], runs_as, row["remark"] or None)
         for mnemonic in row["mnemonics"].split():
@@ -74,7 +72,7 @@ def _system() -> dict[str, list[tuple[str, Ruling]]]:
 @cache
 def _forms() -> dict[str, dict[str, Ruling]]:
     forms: dict[str, dict[str, Ruling]] = {}
-    for row in read_table(HERE / "forms.tsv"):
+    for row in read_table(__file__, "forms.tsv"):
         ruling = Ruling(frozenset(row["needs"].split()), remark=STREAMING if row["streaming"] else None)
         forms.setdefault(row["mnemonic"], {}).update(dict.fromkeys(row["shapes"].split(), ruling))
     return forms
@@ -83,6 +81,6 @@ def _forms() -> dict[str, dict[str, Ruling]]:
 @cache
 def _newer() -> dict[int, dict[int, frozenset[str]]]:
     masks: dict[int, dict[int, frozenset[str]]] = {}
-    for row in read_table(HERE / "newer.tsv"):
+    for row in read_table(__file__, "newer.tsv"):
         masks.setdefault(int(row["mask"], 16), {})[int(row["value"], 16)] = frozenset(row["needs"].split())
     return masks

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 from gdbext.tables import read_table
 
@@ -22,7 +21,7 @@ class ArmRule:
 
 def _read() -> dict[str, list[ArmRule]]:
     rules: dict[str, list[ArmRule]] = {}
-    for row in read_table(Path(__file__).with_name("rules.tsv")):
+    for row in read_table(__file__, "rules.tsv"):
         when = re.compile(CLASSES.get(row["when"], row["when"]))
         rule = ArmRule(when, frozenset(row["needs"].split()), row["kind"], row["remark"] or None)
         for mnemonic in row["mnemonics"].split():

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import capstone
 
@@ -109,7 +108,7 @@ def _capstone(aliases: bool) -> capstone.Cs:
 
 @cache
 def _shapes() -> list[tuple[tuple[int, int], frozenset[str], str]]:
-    rows = read_table(Path(__file__).with_name("shapes.tsv"))
+    rows = read_table(__file__, "shapes.tsv")
     return [
         ((int(row["mask"], 16), int(row["value"], 16)), parse_needs(row["needs"])[0], row["remark"]) for row in rows
     ]

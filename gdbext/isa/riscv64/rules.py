@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from pathlib import Path
 
 from gdbext.isa.instruction import Kind
 from gdbext.tables import read_table
@@ -34,7 +33,7 @@ def rule_of(mnemonic: str) -> Rule | None:
 
 @cache
 def _rules() -> list[tuple[re.Pattern[str], Rule]]:
-    return [(re.compile(row["pattern"]), _rule(row)) for row in read_table(Path(__file__).with_name("mnemonics.tsv"))]
+    return [(re.compile(row["pattern"]), _rule(row)) for row in read_table(__file__, "mnemonics.tsv")]
 
 
 def _rule(row: dict[str, str]) -> Rule:

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from gdbext.isa.instruction import Demand, Instruction, Kind, Syntax
 from gdbext.isa.x86.decoder import Decoder, undecoded
 from gdbext.isa.x86.encoding import LONGEST
-from gdbext.isa.x86.invalid import why_invalid
-from gdbext.isa.x86.newer import guess
 from gdbext.isa.x86.registers import REGISTERS
 
 __all__ = ["X86"]
@@ -31,11 +29,17 @@ class X86:
             return found
         if len(data) < LONGEST and any(self.recognise((data + end)[:LONGEST], None, syntax) for end in ENDINGS):
             return undecoded(address, data, Kind.TRUNCATED)
+        from gdbext.isa.x86.invalid import why_invalid
+
         kind, remark = why_invalid(data, self.decoder)
         return undecoded(address, data, kind, remark)
 
     def recognise(self, data: bytes, address: int | None, syntax: Syntax) -> Instruction | None:
-        return self.decoder.decode(data, address, syntax) or guess(data, address, self.decoder)
+        if found := self.decoder.decode(data, address, syntax):
+            return found
+        from gdbext.isa.x86.newer import guess
+
+        return guess(data, address, self.decoder)
 
     def sweep(self, data: bytes, address: int, syntax: Syntax = "att") -> Iterator[Instruction]:
         offset = 0

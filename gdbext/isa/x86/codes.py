@@ -31,7 +31,12 @@ def blank(code: int) -> Any:
 
 def code_flags(code: int, bitness: int) -> frozenset[str]:
     """The flags that iced lists. `code_form` corrects them, and says which do not fault."""
-    return linux_flags([constant_names(CpuidFeature)[feature] for feature in blank(code).cpuid_features()], bitness)
+    return _flags(tuple(blank(code).cpuid_features()), bitness)
+
+
+@cache
+def _flags(features: tuple[int, ...], bitness: int) -> frozenset[str]:
+    return linux_flags([constant_names(CpuidFeature)[feature] for feature in features], bitness)
 
 
 @cache

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import iced_x86
@@ -49,17 +48,18 @@ class IcedDecoder:
         )  # fmt: skip
 
     def census(self, data: bytes) -> Counter[Demand]:
-        found: Counter[Demand] = Counter()
-        for code, count in Counter(map(attrgetter("code"), Decoder(self.bitness, data, DECODER_OPTIONS))).items():
+        counts: dict[Demand, int] = {}
+        for code, count in Counter([found.code for found in Decoder(self.bitness, data, DECODER_OPTIONS)]).items():
             if code:
-                found[code_demand(code, self.bitness)] += count
-        return found
+                demand = code_demand(code, self.bitness)
+                counts[demand] = counts.get(demand, 0) + count
+        return Counter(counts)
 
 
 @cache
 def may_use_registers(code: int) -> bool:
     """Asking iced for registers is slow, and every vector register came with some extension."""
-    return bool(code_flags(code, 32)) and not code_form(code, 32).mnemonic.startswith(WHOLE_STATE)
+    return bool(code_flags(code, 32)) and not code_form(code, 64).mnemonic.startswith(WHOLE_STATE)
 
 
 def destination(found: Any) -> tuple[int | None, int | None]:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from functools import cache
 from itertools import cycle
-from pathlib import Path
 from typing import NamedTuple
 
 from gdbext.isa.x86.encoding import P0_R4, Encoding
+from gdbext.tables import read_lines
 
 __all__ = ["Match", "OpcodeRow", "look_up"]
 
@@ -52,11 +52,10 @@ class Match(NamedTuple):
 @cache
 def table(name: str) -> dict[tuple[str, int, int], list[tuple[OpcodeRow, str | None]]]:
     rows = defaultdict(list)
-    for line in Path(__file__).with_name(f"{name}.tsv").read_text().splitlines():
-        if not line.startswith("#"):
-            row = OpcodeRow(*line.split("\t"))
-            for opcode, mnemonic in zip(row.opcode.split(","), cycle(row.mnemonic.split(","))):
-                rows[row.space, int(row.map), int(opcode, 16)].append((row, None if mnemonic == "-" else mnemonic))
+    for line in read_lines(__file__, f"{name}.tsv"):
+        row = OpcodeRow(*line.split("\t"))
+        for opcode, mnemonic in zip(row.opcode.split(","), cycle(row.mnemonic.split(","))):
+            rows[row.space, int(row.map), int(opcode, 16)].append((row, None if mnemonic == "-" else mnemonic))
     return dict(rows)
 
 

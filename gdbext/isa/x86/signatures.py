@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from gdbext.tables import read_table
@@ -26,7 +25,7 @@ class Signature(NamedTuple):
 @cache
 def signatures() -> dict[str, list[Signature]]:
     found = defaultdict(list)
-    for row in read_table(Path(__file__).with_name("signatures.tsv")):
+    for row in read_table(__file__, "signatures.tsv"):
         flags = frozenset(_items(row["flags"], "+"))
         signature = Signature(row["space"], _items(row["operands"]), flags, row["access"], _items(row["sizes"]))
         for mnemonic in row["mnemonics"].split():
