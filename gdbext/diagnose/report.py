@@ -66,7 +66,7 @@ class Report:
     signal: Signal | None = None
     thread: int | None = None
     built: str | None = None
-    """A value of `scan.spread.Built`."""
+    """A value of `usage.spread.Built`."""
     build: Build | None = None
     needed_file: NeededFile | None = None
     backtrace: tuple[Frame, ...] | None = None
