@@ -17,8 +17,8 @@ _BOMS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SNIFF_BYTES = 4096
-_WHOLE_CHARACTERS = 1 << 19
-"""A longer text is a log, and only the surroundings of its cues are read closely."""
+_MAX_PARSED_WHOLE = 1 << 19
+"""A longer text is taken for a log: only its two ends and the text around the keywords in `_CUES` are parsed."""
 _BEFORE_CUE, _AFTER_CUE = 1 << 12, 1 << 14
 _WINDOWS_PER_CUE = 4
 _CUES = (
@@ -46,11 +46,11 @@ _LOOKALIKES = str.maketrans(
 )
 _CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| [AP]M| UTC)?"
 _TIMESTAMP = rf"(?:\d{{2,4}}[-/]\d\d(?:[-/]\d\d)?[T ]|(?:\w{{3}} )?[A-Z][a-z]{{2}} [ \d]?\d )?{_CLOCK}(?: \d{{4}})?"
-_QUOTE = r" ?>(?: |$|(?=>))"  # the arrow in gdb's TUI stands further in
+_QUOTE = r" ?>(?: |$|(?=>))"  # a mail quote; the `>` that marks pc in gdb's TUI is indented further
 _QUOTES = re.compile(rf"^(?:{_QUOTE}){{1,8}}", re.MULTILINE)
 _PREFIXES = re.compile(
     rf"^(?:{_QUOTE}|\[{_TIMESTAMP}\] ?|{_TIMESTAMP}(?: [\w.-]+ (?:kernel|[\w./-]+\[\d+\]):)?(?: |$)"
-    r"|\[ *\d+\.\d+\] ?"  # the kernel's
+    r"|\[ *\d+\.\d+\] ?"  # dmesg's timestamp
     r"|#\d+ \d+\.\d+ |[\w.-]{1,64} +\| "  # docker build and docker compose
     r"){1,8}",
     re.MULTILINE,
@@ -72,12 +72,12 @@ def decode(data: bytes, name: str) -> str:
     controls = sum(byte < 32 and byte not in b"\a\b\t\n\v\f\r\x1b" for byte in head)
     if controls > max(4, len(head) // 20):
         raise InputError(f"{name} is neither a core dump, a GPU dump nor text", "Check that it is the file you meant.")
-    # A byte that is no UTF-8 is most likely Latin-1, and the only one that matters is its non-breaking space.
+    # Invalid UTF-8 is most likely Latin-1, of which only the non-breaking space (0xa0) matters to the parsers.
     return data.decode(errors="surrogateescape").replace("\udca0", " ")
 
 
 def excerpt(text: str) -> str:
-    if len(text) <= _WHOLE_CHARACTERS:
+    if len(text) <= _MAX_PARSED_WHOLE:
         return text
     lower = text.encode("ascii", "replace").lower()
     spans = [(0, _AFTER_CUE), (len(text) - _AFTER_CUE, len(text))]
@@ -97,12 +97,12 @@ def excerpt(text: str) -> str:
 
 
 def readings(text: str) -> list[str]:
-    """The text without its dress, in each way that a terminal may have broken its lines. The likeliest comes first."""
+    """The text without escapes, markup or line prefixes, once for each guess at its wrap width, likeliest first."""
     text = _plain(text)
     bare = _PREFIXES.sub("", text)
     likely: list[str] = []
     possible: list[str] = []
-    # Lines may have been broken after they got their prefixes, between quoting and timestamps, or before either.
+    # A prefix counts towards the wrap width only if added before wrapping: try with all, without quotes, with none.
     for version in dict.fromkeys((text, _QUOTES.sub("", text), bare)):
         for joined, is_likely in _unwrapped(version):
             (likely if is_likely else possible).append(_PREFIXES.sub("", joined))
@@ -118,13 +118,13 @@ def _plain(text: str) -> str:
 
 
 def _unwrapped(text: str) -> Iterator[tuple[str, bool]]:
-    """With each line that reaches the edge joined to the next, and whether there seems to have been an edge."""
+    """For each candidate wrap width: the text with lines of that width joined to the next, and whether it is likely."""
     lines = text.split("\n")
     for widths in dict.fromkeys((tuple(map(len, lines)), tuple(len(line.expandtabs()) for line in lines))):
         counts = Counter(widths)
-        # Prose around the paste may be longer than its edge.
+        # The longest line may be unwrapped prose around the paste, so also try a usual terminal width that recurs.
         common = max((width for width in counts if counts[width] > 1 and width in _USUAL_WIDTHS), default=0)
-        for edge in dict.fromkeys((max(counts), common)):
-            if _NARROWEST_WRAP <= edge <= _WIDEST_WRAP:
-                joined = "".join(line + "\n" * (width != edge) for line, width in zip(lines, widths, strict=True))
-                yield joined, edge == max(counts) and (counts[edge] > 2 or edge in _USUAL_WIDTHS)
+        for wrap in dict.fromkeys((max(counts), common)):
+            if _NARROWEST_WRAP <= wrap <= _WIDEST_WRAP:
+                joined = "".join(line + "\n" * (width != wrap) for line, width in zip(lines, widths, strict=True))
+                yield joined, wrap == max(counts) and (counts[wrap] > 2 or wrap in _USUAL_WIDTHS)

@@ -17,7 +17,7 @@ class Stop:
     address: int | None = None
     sender: int | None = None
     mentioned: bool = False
-    """Only the words occur, perhaps in somebody's guess."""
+    """No tool reported the signal: the text merely names it, perhaps as somebody's guess."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class TopFrame:
 
 @dataclass(frozen=True)
 class Listed:
-    """An instruction, or bytes from an address on."""
+    """One instruction of a disassembly, or a dump of the bytes that start at `address`."""
 
     at: int
     tool: str
@@ -48,7 +48,7 @@ class Listed:
     data: bytes = b""
     text: str | None = None
     marked: bool = False
-    """The tool says that it is the one at pc."""
+    """The tool shows this to be the instruction at pc, as gdb does with `=>`."""
     function: str | None = None
     function_offset: int | None = None
     arch: str | None = None

@@ -13,9 +13,9 @@ __all__ = ["cuda_in"]
 
 _CUE = re.compile(r"cuda|cudnn|cublas|sanitizer|NVRM|__global__|__shared__|__local__", re.IGNORECASE)
 _INDEX = r"[(\[](\d{1,10}),\s?(\d{1,10}),\s?(\d{1,10})[)\]]"
-_BAR = r"\s+(?:={5,}\s+)?"
+_LINE_BREAK = r"\s+(?:={5,}\s+)?"  # compute-sanitizer starts each line with a row of `=`
 _SANITIZER = re.compile(
-    rf"(?P<what>Invalid\s+__\w+__\s+\w+\s+of\s+size\s+\d+(?:\s+bytes)?|Illegal\s+instruction){_BAR}at\s+"
+    rf"(?P<what>Invalid\s+__\w+__\s+\w+\s+of\s+size\s+\d+(?:\s+bytes)?|Illegal\s+instruction){_LINE_BREAK}at\s+"
     rf"(?:(?P<kernel>[^\n=]{{1,2000}}?)\+0x(?P<offset>{HEX})(?:\s+in\s+(?P<file>\S+):(?P<line>\d{{1,9}}))?"
     rf"|0x(?P<old_offset>{HEX})\s+in\s+(?:(?P<old_file>\S+?):(?P<old_line>\d{{1,9}}):)?(?P<old_kernel>[^\n=]{{1,2000}}?)(?=\s+={{5}}))"
 )
@@ -42,7 +42,7 @@ _LONGEST_MESSAGE = 240
 _OTHERS_KEPT = 4
 
 Found = tuple[DeviceFault, Location | None, int | None]
-"""What the GPU did, where, and the error that the host gets for it."""
+"""A fault on the GPU, its location, and the CUDA error code that the host gets for it."""
 
 
 def cuda_in(text: str) -> tuple[CudaFailure, Location | None] | None:
@@ -116,7 +116,7 @@ def _debugger(text: str) -> Found | None:
 
 
 def _exception_in(text: str) -> DeviceException | None:
-    """By name, since the numbers in `CUDA_EXCEPTION_n` are not quite those of the dumps."""
+    """The first exception that the text names. The n of `CUDA_EXCEPTION_n` is not always the code in GPU dumps."""
     lower = text.lower()
     found = [(lower.find(exception.name.lower()), exception.code) for exception in exceptions()]
     for xid in _XID.finditer(lower):

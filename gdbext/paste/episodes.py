@@ -14,20 +14,20 @@ _C_LIBRARY = re.compile(r"\b(libc|libpthread|ld-musl)[.-]")
 
 
 def about_the_fault(clues: list[Clue]) -> list[Clue]:
-    """Without the stops that the program survived, and without what was shown of other signals."""
+    """Drops the clues of stops that the program survived, and the frames and code shown for other signals."""
     survived = _survived_until(clues)
     kept: list[Clue] = []
-    other = False
+    other_signal = False
     for clue in (c for c in clues if c.at > survived or isinstance(c, Remark)):
         if isinstance(clue, Stop) and not clue.mentioned:
-            other = clue.signal not in (signal.SIGILL, signal.SIGABRT)  # a SIGILL's handler may abort
-        if not other or isinstance(clue, Stop | Remark) or (isinstance(clue, Listed) and clue.tool == "objdump"):
+            other_signal = clue.signal not in (signal.SIGILL, signal.SIGABRT)  # a SIGILL's handler may abort
+        if not other_signal or isinstance(clue, Stop | Remark) or (isinstance(clue, Listed) and clue.tool == "objdump"):
             kept.append(clue)
     return kept
 
 
 def _survived_until(clues: list[Clue]) -> int:
-    """The last `continue` that led to a new stop, and not merely to a handler raising the signal again."""
+    """Position of the last `continue` that led to a new stop, or -1. A handler re-raising the signal is not one."""
     survived, resumed, stop, previous = -1, None, None, None
     for clue in clues:
         if isinstance(clue, Remark) and clue.kind == "continued":

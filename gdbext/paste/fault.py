@@ -27,7 +27,7 @@ class TextFault(NamedTuple):
     listed: Listed | None = None
     warnings: tuple[str, ...] = ()
     raised: bool = False
-    """The innermost frame is in `raise`, and nothing shows what lies below."""
+    """The innermost frame is in `raise`, `abort` or the like, and the text shows no faulting frame or instruction."""
 
 
 def fault_in(clues: list[Clue]) -> TextFault:
@@ -36,9 +36,10 @@ def fault_in(clues: list[Clue]) -> TextFault:
     stop = _stop([clue for clue in clues if isinstance(clue, Stop)], listings)
     if stop is None or stop.signal != signal.SIGILL:
         return TextFault(stop)
-    places = _own_places(clues)
+    places = _fault_frames(clues)
     faulting = [place for place in places if not RAISERS.match(place.function or "")]
-    # Of several tools' faults, the one whose instruction is shown is the one that the writer looked into.
+    # Prefer the frame that a signal handler interrupted. Else, if several tools report a fault, prefer the one whose
+    # address is in a listing: that is the fault that the writer looked into.
     shown = {listed.address for listed in listings} - {None}
     firsts = [p for p in faulting if p is next(other for other in faulting if other.tool == p.tool)]
     place = next(
@@ -70,7 +71,7 @@ def fault_in(clues: list[Clue]) -> TextFault:
 
 
 def _stop(stops: list[Stop], listings: list[Listed]) -> Stop | None:
-    """A stated SIGILL, else another stated signal, else whatever suggests a SIGILL."""
+    """A SIGILL that a tool reported, else another reported signal, else a mention of SIGILL or a listing of pc."""
     illegal = [stop for stop in stops if stop.signal == signal.SIGILL and not stop.mentioned]
     if illegal:
         detailed = (stop for stop in illegal if stop.code is not None and stop.code > 0)
@@ -80,25 +81,28 @@ def _stop(stops: list[Stop], listings: list[Listed]) -> Stop | None:
     return next(chain(stated, stops, marked), None)
 
 
-def _own_places(clues: list[Clue]) -> list[TopFrame]:
-    """Debuggers print the innermost frame of every thread, and at breakpoints; the fault's follows the signal."""
+def _fault_frames(clues: list[Clue]) -> list[TopFrame]:
+    """The frames that may be the fault's: the first after each stop, its repeats, and any that a handler interrupted.
+
+    Debuggers also print an innermost frame for every other thread, and at breakpoints.
+    """
     places: list[TopFrame] = []
-    awaited = True
+    expects_frame = True
     first_stop = next((c.at for c in clues if isinstance(c, Stop) and c.signal == signal.SIGILL and not c.mentioned), 0)
     later = any(isinstance(clue, TopFrame) and clue.at >= first_stop for clue in clues)
     for clue in (c for c in clues if c.at >= first_stop or not later):
         if isinstance(clue, Stop):
-            awaited = True
+            expects_frame = True
         elif isinstance(clue, TopFrame) and (
-            awaited or clue.below_handler or any(p.address == clue.address for p in places)
+            expects_frame or clue.below_handler or any(p.address == clue.address for p in places)
         ):
             places.append(clue)
-            awaited = False
+            expects_frame = False
     return places
 
 
 def _with_details(place: TopFrame, others: list[TopFrame]) -> TopFrame:
-    """The same frame is often printed twice, and cut short once."""
+    """Fills in missing fields from other printouts of the same frame, since one of them is often cut short."""
     for other in (o for o in others if o.address == place.address or None in (o.address, place.address)):
         if other.address == place.address or other.function == place.function or other.tool != place.tool:
             known = {f.name: getattr(other, f.name) for f in fields(TopFrame) if getattr(place, f.name) is None}
@@ -109,7 +113,8 @@ def _with_details(place: TopFrame, others: list[TopFrame]) -> TopFrame:
 def _instruction(
     listings: list[Listed], place: TopFrame | None, places: list[TopFrame]
 ) -> tuple[Listed | None, str | None]:
-    # A later stop of the same session, somewhere else, is the handler's raising of the signal.
+    """The listed instruction that faulted, if any, and a warning if the match is doubtful or failed."""
+    # Ignore frames in other code: a later stop there is a signal handler re-raising the signal.
     places = [other for other in places if place and _may_be_the_same(place, other)]
     pcs = [p.address for p in (place, *places) if p and p.address is not None]
     for pc in pcs:
@@ -117,19 +122,19 @@ def _instruction(
             return _merged([*there, *(listed for listed in listings if listed.marked and listed.address is None)]), None
     marked = [listed for listed in listings if listed.marked]
     usable = [listed for listed in marked if not RAISERS.match(listed.function or "")]
-    if place and place.below_handler:  # whatever is marked is in the handler
+    if place and place.below_handler:  # pc is in the signal handler, so a marked instruction is not the fault
         usable = []
-    if place and place.tool in ("gdb", "lldb") and place.function:  # after `up`, a debugger marks the caller's
+    if place and place.tool in ("gdb", "lldb") and place.function:  # after `up`, the arrow is in a caller
         usable = [listed for listed in usable if _may_be_in(listed, place.function) or place.address is not None]
     if anywhere := [listed for listed in usable if listed.address is None or not pcs]:
         return _merged([listed for listed in anywhere if listed.address in (None, anywhere[0].address)]), None
     for listed in usable:
-        if any(_same_spot(listed, other) for other in places):
+        if any(_same_modulo_aslr(listed, other) for other in places):
             return listed, None
-    # Another tool's address is simply of another run.
+    # No frame comes from a debugger, so the addresses may differ only because the listing is of another run.
     if usable and all(other.tool not in ("gdb", "lldb") for other in places):
         return usable[0], _ONE_OF_SEVERAL_RUNS
-    if place and (in_file := _in_file(listings, place)):
+    if place and (in_file := _match_by_offset(listings, place)):
         return in_file, _MATCHED_BY_OFFSET
     addresses = [listed.address for listed in listings if listed.tool == "debugger" and listed.address is not None]
     if pcs and addresses and min(addresses) < pcs[0] < max(addresses) and max(addresses) - min(addresses) < _PAGE:
@@ -156,20 +161,20 @@ def _at(listed: Listed, pc: int) -> Listed | None:
 
 
 def _merged(listings: list[Listed]) -> Listed:
-    """One may have the bytes, and another the text."""
+    """Combines listings of one instruction: one may have its bytes, and another its disassembly."""
     texts = next((listed for listed in listings if listed.text), listings[0])
     longest = max(listings, key=lambda listed: len(listed.data))
     return replace(texts, data=longest.data, arch=longest.arch or texts.arch)
 
 
-def _same_spot(listed: Listed, place: TopFrame) -> bool:
-    """Libraries load at other addresses from run to run, but at whole pages."""
+def _same_modulo_aslr(listed: Listed, place: TopFrame) -> bool:
+    """Whether both may be the same code in different runs: ASLR moves a library only by whole pages."""
     if listed.address is None or place.address is None or (listed.address - place.address) % _PAGE:
         return False
     return None in (listed.function, place.function) or listed.function == place.function
 
 
-def _in_file(listings: list[Listed], place: TopFrame) -> Listed | None:
+def _match_by_offset(listings: list[Listed], place: TopFrame) -> Listed | None:
     rows = [listed for listed in listings if listed.address is not None and not listed.marked]
     wanted = place.file_address if place.file_address is not None else place.offset
     matches = [listed for listed in rows if listed.address == wanted]
@@ -179,6 +184,6 @@ def _in_file(listings: list[Listed], place: TopFrame) -> Listed | None:
         # Only the offset within the mapping is known, and the mapping starts at some page of the file.
         within = place.address - place.mapping[0]
         matches = [
-            r for r in rows if _same_spot(r, place) and 0 <= (r.address or 0) - within < place.mapping[1] + _PAGE
+            r for r in rows if _same_modulo_aslr(r, place) and 0 <= (r.address or 0) - within < place.mapping[1] + _PAGE
         ]
     return matches[0] if len(matches) == 1 else None

@@ -1,4 +1,4 @@
-"""A place in the text, and the file that it names: together they give the instruction and its function.
+"""Reads the faulting instruction and its function from the ELF file that a pasted frame names.
 
 Only a file that the user supplies is read. One of the same name on the reader's machine is most likely another build.
 """
@@ -27,7 +27,7 @@ _PAGE_SIZES = (4096, 16384, 65536)
 
 
 class _FileTarget:
-    """A file, loaded where the text says that it was."""
+    """A target with no process: one ELF file, mapped at the load address that the text implies."""
 
     origin = Origin.FILE
     pid: int | None = None
@@ -53,7 +53,7 @@ class _FileTarget:
 
 
 def with_named_file(crash: Crash, place: TopFrame, search: Search) -> Crash:
-    elf = next(_supplied(place.file, search), None) if place.file and crash.location else None
+    elf = next(_supplied_files(place.file, search), None) if place.file and crash.location else None
     if elf is None or crash.location is None:
         return crash
     linked = _linked_address(elf, place)
@@ -86,10 +86,10 @@ def _warned(crash: Crash, warning: str) -> Crash:
     return replace(crash, warnings=(*crash.warnings, warning))
 
 
-def _supplied(path: str, search: Search) -> Iterator[ElfFile]:
+def _supplied_files(path: str, search: Search) -> Iterator[ElfFile]:
     name = os.path.basename(path)
     given = [p for p in (search.executable, *search.files) if p]
-    # The kernel logs a library's real name, and people have the link's, or the reverse.
+    # The kernel logs a library's real name (libx.so.1.2); the user may give a symlink's (libx.so.1), or the reverse.
     paths = [p for p in given if name in (os.path.basename(p), os.path.basename(os.path.realpath(p)))]
     paths += [p for p in given if name.partition(".so")[0] == os.path.basename(p).partition(".so")[0]]
     if search.sysroot:
@@ -124,7 +124,7 @@ def _linked_address(elf: ElfFile, place: TopFrame) -> int | None:
         symbols = (table.named(place.function) for table in symbol_tables(elf))
         linked_or_none = next((symbol.address + place.function_offset for symbol in symbols if symbol), None)
     if linked_or_none is None and place.function and place.address is not None:
-        # Loading keeps the offset within the page, which is enough within a function of less than one.
+        # Loading preserves an address's offset within its page, which identifies it in a function of at most one page.
         for symbol in filter(None, (table.named(place.function) for table in symbol_tables(elf))):
             within = (place.address - symbol.address) % _PAGE
             linked_or_none = symbol.address + within if within < symbol.size <= _PAGE else None

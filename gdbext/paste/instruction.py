@@ -1,4 +1,4 @@
-"""A listed instruction, decoded for the architecture that the text shows it to be of."""
+"""Decodes an instruction from a pasted listing, and works out its architecture."""
 
 from dataclasses import replace
 
@@ -22,15 +22,16 @@ def instruction_of(listed: Listed | None, stated: str | None) -> tuple[Instructi
     candidates = (stated, *(c for c in candidates if c != stated)) if stated in candidates else candidates
     if (stated and stated not in ARCHITECTURES) or candidates[0] not in ARCHITECTURES:
         return Instruction(listed.address, listed.data, listed.text, exact=False), listed.arch or stated, None
-    # The text shows the architecture; bytes alone do not, since most decode as something on each.
+    # The disassembly identifies the architecture. Bytes alone do not: most decode as something on every one.
     written = next(
         ((arch, i) for arch in candidates if arch in ARCHITECTURES and (i := _from_text(arch, listed))), None
     )
     arch = written[0] if written else candidates[0]
     decoded = architecture(arch).decode(listed.data, listed.address) if listed.data else None
     if decoded and arch == "arm" and written is None and decoded.kind is Kind.ORDINARY and not decoded.needs:
-        decoded = architecture("thumb").decode(listed.data, listed.address)  # in Arm state it could not have faulted
-    # A word may be of either of 32-bit Arm's two instruction sets, which only the text tells apart.
+        # As an A32 instruction these bytes could not have faulted, so they are taken for Thumb.
+        decoded = architecture("thumb").decode(listed.data, listed.address)
+    # Prefer the bytes to the disassembly, except on 32-bit Arm, where only the disassembly tells A32 from Thumb.
     if decoded and (written is None or (decoded.decoded and arch != "arm")) and decoded.kind is not Kind.TRUNCATED:
         return replace(decoded, text=listed.text) if written else decoded, arch, None
     if written:
@@ -39,7 +40,7 @@ def instruction_of(listed: Listed | None, stated: str | None) -> tuple[Instructi
 
 
 def _from_text(arch: str, listed: Listed) -> Instruction | None:
-    """In folded text, what looks like an operand may be the next word of the prose."""
+    """Parses the disassembly. If line breaks were lost, a lone operand may be a word of prose: retry without it."""
     if not listed.text:
         return None
     isa = architecture(arch)

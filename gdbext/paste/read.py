@@ -33,30 +33,30 @@ _MAX_FLAGS = 64
 
 
 def crash_from_text(data: bytes, name: str, cpu: Cpu | None, gpu: str | None, search: Search) -> Crash:
-    """`cpu` and `gpu` take the place of those in the text."""
+    """`cpu` and `gpu` override the CPU and GPU that the text describes."""
     texts = clean.readings(clean.excerpt(clean.decode(data, name)))
-    described = max(filter(None, map(cpu_from_text, texts)), key=_how_much_is_known, default=None)
+    described = max(filter(None, map(cpu_from_text, texts)), key=_cpu_detail, default=None)
     several = cpu is None and len({" ".join(name.split()[:4]) for name in _MODEL.findall(texts[0])}) > 1
-    several = several and described is not None and described.arch in ("x86_64", "i386")  # Arm mixes cores in one
+    several = several and described is not None and described.arch in ("x86_64", "i386")  # Arm chips mix core models
     described = None if several else described
-    crash, place = max((_read(text, name, cpu or described) for text in texts), key=lambda read: _richness(read[0]))
+    crash, place = max((_read(text, name, cpu or described) for text in texts), key=lambda read: _score(read[0]))
     if crash.cuda and gpu:
         crash = replace(crash, cuda=replace(crash.cuda, gpu=gpu))
     crash = replace(crash, recorded_cpu=described if cpu else None, warnings=(*crash.warnings, *[_SEVERAL] * several))
     return with_named_file(crash, place, search) if place else crash
 
 
-def _how_much_is_known(cpu: Cpu) -> tuple[int, int]:
+def _cpu_detail(cpu: Cpu) -> tuple[int, int]:
     return len(cpu.present), len(cpu.without_os_support)
 
 
-def _richness(crash: Crash) -> tuple[bool, ...]:
-    """Whether lines were broken within words cannot be told for sure, so the reading that makes more sense wins."""
+def _score(crash: Crash) -> tuple[bool, ...]:
+    """Ranks the guesses at how the text was wrapped: the one that yields the most evidence wins."""
     location = crash.location or Location()
     pasted = crash.pasted or Pasted()
     stated = crash.cuda or (crash.signal and not pasted.mentioned_only) or pasted.refused_level or pasted.refused_file
     understood = crash.instruction and (crash.instruction.decoded or crash.instruction.needs)
-    # Joining the wrong lines can hide the very context that rules an instruction out, and must not win by that.
+    # Ruling an instruction out scores as high as decoding it, or a wrong guess would win by hiding what rules it out.
     settled = understood or pasted.ruled_out or (crash.signal and crash.signal.number != signal.SIGILL)
     return tuple(map(bool, (stated, settled, location.function, location.file, pasted.refused_level)))
 
@@ -81,9 +81,9 @@ def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, TopFrame | None
     stop = fault.stop
     illegal = stop is not None and stop.signal == signal.SIGILL
     cuda = cuda_in(text)
-    if cuda and not cuda[0].fault and _beside_the_point(cuda[0], stop, pasted):
+    if cuda and not cuda[0].fault and _is_incidental(cuda[0], stop, pasted):
         cuda = None
-    # compute-sanitizer says "Illegal instruction" too. A SIGILL with a place of its own is a real one.
+    # compute-sanitizer says "Illegal instruction" too. A SIGILL with a host frame or listing is a real one.
     if cuda and not (illegal and not pasted.mentioned_only and (fault.place or fault.listed or not cuda[0].fault)):
         return replace(crash, arch="cuda" if cuda[0].fault else crash.arch, cuda=cuda[0], location=cuda[1]), None
     if stop is None or (pasted.mentioned_only and pasted.compile_error and not fault.listed):
@@ -92,8 +92,8 @@ def _read(text: str, name: str, cpu: Cpu | None) -> tuple[Crash, TopFrame | None
     return (_with_fault(crash, fault, clues, remarks), fault.place) if illegal else (crash, None)
 
 
-def _beside_the_point(failure: CudaFailure, stop: Stop | None, pasted: Pasted) -> bool:
-    """An error's name in a compiler's message, or a warning on the way to a crash of another kind."""
+def _is_incidental(failure: CudaFailure, stop: Stop | None, pasted: Pasted) -> bool:
+    """Whether the CUDA error is only a name in a compiler's message, or a non-sticky one beside another crash."""
     if pasted.compile_error and re.search(r"(?:\(\d+\)|:\d+): error:", failure.message or ""):
         return True
     other_crash = stop is not None and stop.signal in (signal.SIGSEGV, SIGNALS["SIGBUS"], signal.SIGFPE)
@@ -112,7 +112,7 @@ def _with_fault(crash: Crash, fault: TextFault, clues: list[Clue], remarks: dict
         and instruction.kind is Kind.ORDINARY
         and not instruction.needs
     ):
-        return replace(crash, signal=None)  # no tool reports a SIGILL, and this could not cause one
+        return replace(crash, signal=None)  # no tool reports a SIGILL, and this instruction could not cause one
     warnings = [*fault.warnings, *filter(None, [warning])]
     cpu = crash.cpu
     if cpu and arch and _family(cpu.arch) != _family(arch):

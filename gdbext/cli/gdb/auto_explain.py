@@ -16,7 +16,7 @@ __all__ = ["answer"]
 
 
 def answer(hello: dict[str, Any], console: Console, session: Session) -> str | None:
-    """A name for the fault, which stays the same when a handler raises the signal again."""
+    """Explains a new fault. Returns a key that gdb sends back as `last_fault`, so a re-raise is not explained twice."""
     crash = crash_in_session(session, argparse.Namespace(cpu=hello["cpu"] or None, gpu=None))
     place = "sent" if crash.delivery is Delivery.SENT else crash.location and crash.location.address
     fault = f"{crash.pid} {place}"

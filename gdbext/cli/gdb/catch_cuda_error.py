@@ -44,7 +44,7 @@ def result(args: argparse.Namespace) -> dict[str, object]:
 
 
 def answer(hello: dict[str, Any], console: Console, session: Session) -> None:
-    """What gdb shows as it stops."""
+    """Prints the failed call and the last kernels launched, when gdb stops at a CUDA error."""
     caught = hello["caught"]
     error, call = error_for(caught["code"]), caught["call"]
     name = error.runtime_name if call.lstrip("_").startswith("cuda") else error.driver_name

@@ -1,4 +1,4 @@
-"""The engine as gdb starts it: one command, over the channel."""
+"""The entry point of the engine, the process that gdb starts to serve one command over a pair of pipes."""
 
 import gc
 import os
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["serve"]
 
 # Each module has a docstring, `add_arguments(parser)` and `run(args, console, session) -> status`.
-# One that leaves gdb something to do also has `result(args)`.
+# A command that gdb must then act on also has `result(args)`, whose value is sent back to gdb.
 _COMMANDS = {
     "explain-sigill": "gdbext.cli.gdb.explain_sigill",
     "explain-cuda": "gdbext.cli.gdb.explain_cuda",
@@ -28,13 +28,13 @@ _COMMANDS = {
     "isa-scan": "gdbext.cli.gdb.isa_scan",
     "catch-cuda-error": "gdbext.cli.gdb.catch_cuda_error",
 }
-# What `ingdb/` asks for of its own accord. Each has `answer(hello, console, session) -> result`.
+# Requests that `ingdb/` makes on an event, not for a command. Each has `answer(hello, console, session) -> result`.
 _HOOKS = {
     "auto-explain": "gdbext.cli.gdb.auto_explain",
     "cuda-caught": "gdbext.cli.gdb.catch_cuda_error",
     "run-report": "gdbext.cli.gdb.run_report",
 }
-_QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb's own
+_QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb syntax
 
 
 class _GdbConsole:
@@ -49,7 +49,7 @@ class _GdbConsole:
 
 
 def serve(descriptors: Sequence[str]) -> int:
-    gc.disable()  # one command, and gdb then kills the process
+    gc.disable()  # the process is short-lived: gdb kills it after one command
     channel = Channel(*map(int, descriptors))
     try:
         status, result = _handle(channel, channel.receive())

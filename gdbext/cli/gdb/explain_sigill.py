@@ -13,7 +13,7 @@ from gdbext.render.report import report_document
 
 __all__ = ["add_arguments", "run"]
 
-_DEVICE_FOCUS = "m68k"  # cuda-gdb borrows this name for the GPU
+_DEVICE_FOCUS = "m68k"  # the architecture that cuda-gdb reports while its focus is on the GPU
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

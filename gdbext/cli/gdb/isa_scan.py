@@ -35,7 +35,7 @@ def run(args: argparse.Namespace, console: Console, session: Session) -> int:
     output = Output(args, console)
     with output.errors_recorded(session.input_name()):
         collector = collector_for(session, args)
-        # Nothing has crashed where there is only a file, so the question is whether it would run here.
+        # With no process or core there is no crashed CPU, so the file is judged against this machine's.
         cpu = collector.cpu or (host_cpu() if session.origin is Origin.FILE else None)
         question = replace(question_for(args, cpu), syntax=session.syntax, crashed_in=_crashed_in(collector))
         binaries = loaded_binaries(collector.program, args.library and os.path.expanduser(args.library))
@@ -48,6 +48,7 @@ def run(args: argparse.Namespace, console: Console, session: Session) -> int:
 
 
 def _crashed_in(collector: Collector) -> str | None:
+    """The file that faulted on an unavailable extension, provided that the scan is for the CPU that crashed."""
     if collector.fault is None or collector.cpu != collector.recorded_cpu:
         return None
     crash = collector.crash()

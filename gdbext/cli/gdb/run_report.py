@@ -26,7 +26,7 @@ class _Transcript:
 
 
 def answer(hello: dict[str, Any], console: Console, session: Session) -> str | None:
-    """The text for the launcher to write, or None if no fault is to blame."""
+    """The report for the `gdbext run` process to print, or None if no fault caused the signal."""
     args = argparse.Namespace(
         cpu=hello["cpu"], gpu=hello["gpu"], json=hello["json"], markdown=hello["markdown"], output=None
     )

@@ -62,7 +62,7 @@ def _on_host(args: argparse.Namespace, session: Session) -> VectorUsage:
         if session.origin is Origin.FILE:
             raise UsageError("there is no process, so registers hold nothing", "Leave out --values, or `run` it.")
         names = list(usage.registers)
-        # The innermost frame of the selected thread, unless a fault says which thread matters.
+        # Show the registers as they were at the fault or, with no fault, in the selected thread's innermost frame.
         values = collector.vector_registers(names, None if faulted else session.state["selected_thread"])
         usage = replace(usage, values={name: values.get(name) for name in names})
     return usage

@@ -36,11 +36,11 @@ def run(args: argparse.Namespace, console: Console) -> int:
     stderr = StreamConsole(sys.stderr)
     output = Output(args, stderr)
     _check_writable(args.output)
-    chosen_cpu(args)  # a wrong name must not wait for the crash
+    chosen_cpu(args)  # reject a bad --cpu now, not when the command crashes
     debugger = find_debugger(args.gdb)
     command = Command(words)
     watcher = Watcher(debugger, command.pid, _report_options(args, stderr))
-    _let_go_of(0, *([] if args.output else [1]))  # FILE may be /dev/stdout
+    _redirect_to_null(0, *([] if args.output else [1]))  # with -o, keep stdout: FILE may be /dev/stdout
     relay = threading.Thread(target=_relay, args=(watcher, output, stderr), daemon=True)
     relay.start()
     command.start()
@@ -64,17 +64,17 @@ def _report_options(args: argparse.Namespace, stderr: Console) -> dict[str, obje
     return {"cpu": args.cpu, "gpu": chosen_gpu(args), "terminal": colour, "style": colour, "width": width, **formats}
 
 
-def _let_go_of(*descriptors: int) -> None:
-    """The other end of a pipe must see it close when the command closes it."""
+def _redirect_to_null(*descriptors: int) -> None:
+    """Drops our copies of the command's streams, so that a pipe's other end sees it close when the command does."""
     with open(os.devnull, "r+b") as nothing:
         for descriptor in descriptors:
-            if os.get_inheritable(descriptor):  # else it was closed at the start, and the number is now our own
+            if os.get_inheritable(descriptor):  # else it was closed at start-up, and Python has reused the number
                 os.dup2(nothing.fileno(), descriptor)
 
 
 def _relay(watcher: Watcher, output: Output, stderr: Console) -> None:
     for message in watcher.messages():
-        with suppress(OSError):  # nobody reads stderr
+        with suppress(OSError):  # stderr may be a closed pipe
             if "notice" in message:
                 stderr.write(f"gdbext: {printable(message['notice'])}\n")
                 continue

@@ -1,4 +1,7 @@
-"""The command of `gdbext run`, as a child of the launcher. gdb only attaches, so it inherits nothing from gdb."""
+"""Runs the user's command as a child of the launcher, which is the `gdbext run` process.
+
+gdb only attaches, so the command inherits nothing from gdb.
+"""
 
 import ctypes
 import errno
@@ -19,51 +22,54 @@ _PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61  # linux/prctl.h
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as in a shell
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RELAYED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-_WITNESS_SECONDS = 0.02
+_PROBE_SECONDS = 0.02
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Command:
-    """A process that waits for `start` to become the command, and ends with the launcher."""
+    """A forked child that execs the command once `start` is called, and is killed if the launcher dies."""
 
     def __init__(self, words: Sequence[str]) -> None:
         gate, self._gate = os.pipe()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*_RELAYED, signal.SIGCHLD})
-        on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # while it is ignored, no status is kept
+        on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # SIG_IGN would discard the child's exit status
         self.pid = os.fork()
         if self.pid == 0:
             try:
                 os.close(self._gate)
                 _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-                _prctl(_PR_SET_PTRACER, os.getppid())  # Yama then lets the launcher's other children attach
+                _prctl(_PR_SET_PTRACER, os.getppid())  # so that Yama lets gdb, a sibling process, attach
                 if os.read(gate, 1):
                     signal.signal(signal.SIGCHLD, on_child)
                     _reset_signals(mask)
-                    _become(words)
+                    _exec(words)
             finally:
                 os._exit(_NOT_EXECUTABLE)
         os.close(gate)
-        self._witness = _Witness()
+        self._probe = _GroupSignalProbe()
 
     def start(self) -> None:
-        with suppress(BrokenPipeError):  # it was killed, as `wait` will find
+        with suppress(BrokenPipeError):  # the child was killed, as `wait` will find
             os.write(self._gate, b"\n")
 
     def wait(self) -> int:
-        """Its exit status as a shell gives it. Until then it gets the signals that are sent to the launcher alone."""
+        """Returns the exit status as a shell gives it. Meanwhile forwards signals that reached only the launcher."""
         while True:
             ended, status = os.waitpid(self.pid, os.WNOHANG)
             if ended:
                 return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
             number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
-            if number in _RELAYED and not (self._witness.got(number) and os.getpgid(self.pid) == os.getpgrp()):
+            if number in _RELAYED and not (self._probe.got(number) and os.getpgid(self.pid) == os.getpgrp()):
                 with suppress(PermissionError):
                     os.kill(self.pid, number)
 
 
-class _Witness:
-    """An idle member of the process group. Nothing else tells a signal to the group from one to the launcher."""
+class _GroupSignalProbe:
+    """An idle child in the launcher's process group, which tells whether a signal was sent to the whole group.
+
+    The launcher cannot tell that from the signal itself, and forwarding such a signal would deliver it twice.
+    """
 
     def __init__(self) -> None:
         questions, self._questions = os.pipe()
@@ -74,7 +80,7 @@ class _Witness:
                 os.dup2(answers, 1)
                 os.closerange(2, max(map(int, os.listdir("/proc/self/fd"))) + 1)
                 while number := os.read(0, 1):
-                    os.write(1, b"y" if signal.sigtimedwait(number, _WITNESS_SECONDS) else b"n")
+                    os.write(1, b"y" if signal.sigtimedwait(number, _PROBE_SECONDS) else b"n")
             finally:
                 os._exit(0)
         os.close(questions)
@@ -98,11 +104,11 @@ def _reset_signals(mask: set[int | signal.Signals]) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _become(words: Sequence[str]) -> NoReturn:
-    # In the C locale Python adds LC_CTYPE to its own environment; this file has the one that it was given.
+def _exec(words: Sequence[str]) -> NoReturn:
+    # In the C locale Python adds LC_CTYPE to its own environment; /proc/self/environ still has the original.
     environment = Path("/proc/self/environ").read_bytes().split(b"\0")[:-1]
     arguments = [os.fsencode(word) for word in words]
-    # Unlike Python's, the C library's function runs a script that has no `#!` line.
+    # Unlike os.execvpe, the C library's execvpe runs a script that has no `#!` line.
     _libc.execvpe(arguments[0], _c_array(arguments), _c_array(environment))
     code = ctypes.get_errno()
     next_step = "Check its name, PATH and any #! line." if code == errno.ENOENT else "Name an executable file."

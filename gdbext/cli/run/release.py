@@ -1,4 +1,4 @@
-"""Frees the processes of a gdb that ended without detaching.
+"""Resumes the processes that gdb left stopped when it ended without detaching.
 
 gdb stops a thread with SIGSTOP, and Linux starts each traced child with one. With no tracer left to take the signal,
 it stops the process for good.
@@ -17,11 +17,11 @@ _PROC = Path("/proc")
 
 
 def release(held: Collection[int]) -> None:
-    """Continues these processes, and their children, of which gdb may not have learnt yet."""
+    """Sends SIGCONT to the processes that gdb traced, and to their children, which gdb may not have reported yet."""
     for pid in (int(entry.name) for entry in _PROC.iterdir() if entry.name.isdecimal()):
-        with suppress(OSError):  # it has ended
+        with suppress(OSError):  # the process has ended
             if pid in held or _parent(pid) in held:
-                os.kill(pid, signal.SIGCONT)  # it also discards a SIGSTOP that is still pending
+                os.kill(pid, signal.SIGCONT)  # SIGCONT also discards a SIGSTOP that is still pending
 
 
 def _parent(pid: int) -> int | None:

@@ -1,4 +1,4 @@
-"""The gdb that watches the command of `gdbext run`. Its own half is `ingdb/supervisor.py`."""
+"""Starts and monitors the gdb that traces the command of `gdbext run`. `ingdb/supervisor.py` runs inside that gdb."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from gdbext.errors import SetupError
 
 __all__ = ["Watcher"]
 
-# An older gdb complains of those that it lacks, and goes on.
+# An older gdb complains about the settings that it lacks, and goes on.
 _EARLY_SETTINGS = (
     "set confirm off",
     "set height 0",
@@ -29,18 +29,18 @@ _EARLY_SETTINGS = (
 )
 _MEANT_FOR_THE_COMMAND = ("PYTHONPATH", "PYTHONHOME", "LD_PRELOAD", "DEBUGINFOD_URLS")
 _QUIT_UNLESS_WATCHING = "if $_isvoid($gdbext_watching)\nquit\nend"
-# Patience is counted in polls, which stand still while Ctrl-Z holds the launcher.
+# Timeouts for a hung gdb count polls, not clock time, so that time spent suspended by Ctrl-Z does not count.
 _POLL_SECONDS = 0.5
-_PATIENCE, _PATIENCE_FOR_A_REPORT = 20, 1200
+_MAX_SILENT_POLLS, _MAX_SILENT_POLLS_WHILE_BUSY = 20, 1200
 _EXIT_SECONDS = 3
 
 
 class Watcher:
     def __init__(self, debugger: GdbProgram, pid: int, report: Mapping[str, object]) -> None:
-        """Returns once gdb has attached. `report` holds the fields that `run_report` finds in its handshake."""
+        """Returns once gdb has attached. `report` holds the options that reach `run_report.answer` in `hello`."""
         ours, theirs = os.pipe()
         self._messages = os.fdopen(ours)
-        self._held = {pid}
+        self._traced = {pid}
         self._inbox: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
         self._polled = False
         request = {"pid": pid, "pipe": theirs, "report": dict(report)}
@@ -78,6 +78,7 @@ class Watcher:
                 f"gdb may not trace the command ({' '.join(first['refused'].split()).rstrip('.')})",
                 "Allow ptrace (in Docker: --cap-add SYS_PTRACE), or give a core to `gdbext explain`.",
             )
+        # These two raise a more specific error if the program is not gdb, or has no usable Python.
         debugger.version()
         debugger.python_version()
         raise SetupError(f"gdbext does not work in {debugger.path}", "Check it with `gdbext doctor`.")
@@ -86,14 +87,14 @@ class Watcher:
         self._inbox.put({"ended": True})
 
     def messages(self) -> Iterator[dict[str, Any]]:
-        """Each `report` and `notice`, until gdb has ended. However that comes about, every process then runs freely."""
+        """Yields each `report` and `notice` until gdb ends. If gdb hangs or dies, its tracees are resumed."""
         threading.Thread(target=self._read, daemon=True).start()
         finished = False
         for message in self._while_gdb_works():
             if "holds" in message:
-                self._held.add(message["holds"])
+                self._traced.add(message["holds"])
             elif "gone" in message:
-                self._held.discard(message["gone"])
+                self._traced.discard(message["gone"])
             elif "finished" in message:
                 finished = True
                 break
@@ -111,7 +112,7 @@ class Watcher:
 
     def _while_gdb_works(self) -> Iterator[dict[str, Any]]:
         silent_polls, busy, ended = 0, False, False
-        while silent_polls < (_PATIENCE_FOR_A_REPORT if busy else _PATIENCE):
+        while silent_polls < (_MAX_SILENT_POLLS_WHILE_BUSY if busy else _MAX_SILENT_POLLS):
             try:
                 message = self._inbox.get(timeout=_POLL_SECONDS)
             except queue.Empty:
@@ -133,7 +134,7 @@ class Watcher:
             self._process.wait(seconds)
         self._process.kill()
         if self._process.wait():
-            release(self._held)
+            release(self._traced)
 
     def _send(self, command: str) -> None:
         assert self._process.stdin is not None

@@ -9,7 +9,7 @@ __all__ = ["CoreOutlook", "core_outlook", "judge"]
 
 _CORE_PATTERN = Path("/proc/sys/kernel/core_pattern")
 
-# A part of a handler's command line, and how to get a core back from it.
+# For each core_pattern handler: a substring of its path, and how to get a core back from it.
 _HANDLERS = (
     ("systemd-coredump", "`coredumpctl dump -o core` fetches the last"),
     ("apport", "look in /var/lib/apport/coredump and /var/crash, after `ulimit -c unlimited`"),

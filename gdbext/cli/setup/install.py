@@ -51,7 +51,7 @@ def _install_in(gdb: GdbProgram, command: str) -> Iterator[str]:
         gdb.check_startup(file)
         yield f"{file} already loads gdbext."
     else:
-        backup = _change_and_prove(gdb, file, old, new)
+        backup = _write_and_verify(gdb, file, old, new)
         yield f"{file} now has the line: source {LOAD_PY}"
         if backup:
             yield f"Its earlier text is in {backup}."
@@ -76,8 +76,8 @@ def _wanted_text(file: Path, text: bytes) -> bytes:
     return with_line(text, LOAD_PY)
 
 
-def _change_and_prove(gdb: GdbProgram, file: Path, old: bytes | None, new: bytes) -> Path | None:
-    """Return the backup, if there was a file. Unless gdb then loads gdbext, the file is put back as it was."""
+def _write_and_verify(gdb: GdbProgram, file: Path, old: bytes | None, new: bytes) -> Path | None:
+    """Write `new`, and undo that unless gdb then loads gdbext. Return the backup's path, if the file existed."""
     backup = None if old is None else user_file.back_up(file, old)
     user_file.write(file, new)
     with ExitStack() as undo:

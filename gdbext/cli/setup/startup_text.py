@@ -1,4 +1,4 @@
-"""gdbext's line in the text of a start-up file. All bytes, so that the rest of the file stays exactly as it was."""
+"""Finds, adds and removes gdbext's line in a gdb start-up file. Works on bytes, to leave the rest exactly as it was."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 __all__ = ["LoadLine", "source_lines", "with_line", "without_line"]
 
-# The mark is a line of its own: `source` would take a comment for part of the file name.
+# The mark is a line of its own: `source` would take a trailing comment for part of the file name.
 _MARK = b"# The next line was added by `gdbext install`; `gdbext uninstall` removes it."
 _SOURCE = rb"[ \t]*source[ \t]+(?P<path>(?:[^\r\n]*/)?gdbext/load\.py)[ \t]*(?=\r?\n|\Z)"
 _ANY_LINE = re.compile(rb"^(?P<mark>" + re.escape(_MARK) + rb"\r?\n)?" + _SOURCE, re.MULTILINE)
@@ -17,7 +17,7 @@ _ANY_LINE = re.compile(rb"^(?P<mark>" + re.escape(_MARK) + rb"\r?\n)?" + _SOURCE
 class LoadLine:
     number: int
     target: Path
-    marked: bool  # if not, the user wrote it, and it is never edited
+    marked: bool  # preceded by `_MARK`; an unmarked line is the user's own, and is never edited
 
     def loads(self, load_py: Path) -> bool:
         return os.path.realpath(self.target) == os.path.realpath(load_py)
@@ -36,7 +36,7 @@ def source_lines(text: bytes) -> list[LoadLine]:
 
 
 def with_line(text: bytes, load_py: Path) -> bytes:
-    """With one marked line: in the place of the first that is there, else at the end."""
+    """The text with exactly one marked `source` line, which replaces the first existing one or is appended."""
     newline = b"\r\n" if text.partition(b"\n")[0].endswith(b"\r") else b"\n"
     entry = _MARK + newline + b"source " + os.fsencode(load_py)
     if marked := _marked(text):

@@ -33,7 +33,7 @@ def _uninstall(program: str) -> Iterator[str]:
         yield "No start-up file of yours loads gdbext."
     for file, text in texts.items():
         if (rest := without_line(text)) != text:
-            yield _leave(file, rest)
+            yield _write_or_remove(file, rest)
     for file, text in texts.items():
         if own := source_lines(without_line(text)):
             raise SetupError(
@@ -52,8 +52,8 @@ def _startup_files(program: str) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
-def _leave(file: Path, rest: bytes) -> str:
-    # `install` backs up every file that it did not create.
+def _write_or_remove(file: Path, rest: bytes) -> str:
+    # `install` backs up every file that it did not create, so an empty file with no backup is ours to delete.
     if not rest and not file.is_symlink() and not user_file.has_backup(file):
         user_file.remove(file)
         return f"Removed {file}, which held only gdbext's line."

@@ -1,4 +1,4 @@
-"""Changing a file of the user's without losing anything: its links, owner and mode, or its text in a failed write."""
+"""Edits a user's file, keeping its links, owner and mode. An existing file is replaced atomically if it can be."""
 
 import errno
 import itertools
@@ -34,7 +34,7 @@ def write(path: Path, text: bytes) -> None:
             target.write_bytes(text)
         elif not os.access(target, os.W_OK):  # a rename would get past the file's own permissions
             raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-        elif target.stat().st_nlink > 1:  # a rename would part it from its other names
+        elif target.stat().st_nlink > 1:  # write in place: a rename would break its hard links
             with target.open("r+b") as file:
                 file.write(text)
                 file.truncate()

@@ -1,7 +1,7 @@
-"""One function a format, from text to clues.
+"""Parsers that turn text into clues, one function for each tool's format.
 
 A tracker may have folded the whole paste into one line, or a mailer broken lines at any space, so no pattern relies on
-where lines start. Every repetition is bounded, which keeps the time linear.
+where lines start. A wildcard that can span words is bounded or searches a short window, to limit backtracking.
 """
 
 from collections.abc import Callable, Iterator

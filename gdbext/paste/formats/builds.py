@@ -9,7 +9,7 @@ __all__ = ["architecture", "compile_error", "compiler_flags", "loader_refusal", 
 
 _LEVEL_REFUSED = re.compile(r"CPU\s+does\s+not\s+support\s+(x86-64-v[234])")
 _FILE_REFUSED = re.compile(r"(?<!\S)(\S{1,400}):\s+CPU\s+ISA\s+level\s+is\s+lower\s+than\s+required")
-# TensorFlow's and NumPy's
+# What TensorFlow and NumPy print when their own check finds that the CPU lacks an extension.
 _SELF_CHECK = re.compile(
     r"compiled\s+to\s+use\s+([\w.]{1,20})\s+instructions,\s+but\s+these\s+aren't\s+available"
     r"|but\s+your\s+machine\s+doesn't\s+support:\s+\(([\w ]{1,200})\)"
@@ -19,7 +19,7 @@ _COMPILE_ERROR = re.compile(
     r":\d+(?::\d+)?:\s+(?:fatal\s+)?[Ee]rror:\s|\berror\[E\d{4}\]|undefined\s+reference\s+to|CMake\s+Error\s+at"
     r"|nvcc\s+fatal|ld\s+returned\s+1|\(\d+\):\s+error:?\s|Failed\s+building\s+wheel"
 )
-# Strong signs only: prose names other architectures often enough.
+# Only forms that tools print, such as target triples: prose often names architectures other than the crash's.
 _ARCHITECTURES = {
     "aarch64": r"aarch64-linux|linux[-_/](?:aarch64|arm64)|\baarch64\s+GNU/Linux|AARCH64|AArch64\b(?=\s*$)|ARM-64",
     "arm": r"arm-linux-gnueabi|linux[-_/]arm(?:v[67]l)?\b|\barmv[67]l\s+GNU/Linux",

@@ -1,4 +1,4 @@
-"""Where debuggers and their kin say that a process stopped."""
+"""Where a process stopped, as gdb, lldb, coredumpctl and valgrind print it."""
 
 import re
 import signal
@@ -50,7 +50,7 @@ _VALGRIND_ARCHITECTURES = {"amd64": "x86_64", "x86": "i386", "arm64": "aarch64",
 def gdb_frames(text: str) -> Iterator[TopFrame]:
     current = _CURRENT_THREAD.search(text)
     for start in _GDB_START.finditer(text):
-        # `thread apply all bt` lists the thread that crashed last; in a core it is number 1.
+        # Skip the other threads of `thread apply all bt`. Unless gdb names the crashed one, assume 1, as in a core.
         thread = _THREAD_HEADING.search(text, max(0, start.start() - _HEADING_CHARACTERS), start.start())
         if thread and thread[1] != ((current[1] or current[2]) if current else "1"):
             continue
@@ -60,7 +60,7 @@ def gdb_frames(text: str) -> Iterator[TopFrame]:
         arguments = _GDB_ARGUMENTS.search(rest)
         where = arguments and _GDB_WHERE.search(rest, arguments.start())
         name = rest[: arguments.start()] if arguments else rest
-        # Without an address, only the whole form shows that this is a frame and not prose.
+        # Without an address, only the full `name (args) at/from ...` shows that this is a frame and not prose.
         if not address and not (where and re.fullmatch(r"[\w:~]\S*(?:[<(].*)?", name)):
             continue
         name = " ".join(name.split()) if arguments and name.count("\n") <= 1 else _first_name(name)
@@ -94,7 +94,7 @@ def lldb(text: str) -> Iterator[Clue]:
         source = (found[5], int(found[6])) if found[5] else None
         offset = int(found[4]) if found[4] else None
         yield TopFrame(found.start(), "lldb", int(found[1], 16), found[3], offset, found[2], source=source)
-    # On Apple's CPUs the subcode is the instruction.
+    # On Apple's CPUs the subcode of EXC_BAD_INSTRUCTION is the instruction's encoding.
     for found in _MACH_EXCEPTION.finditer(text):
         yield Listed(found.start(), "lldb", data=int(found[1], 16).to_bytes(4, "little"), marked=True, arch="aarch64")
 

@@ -22,10 +22,10 @@ _ARM_UNDEFINED = re.compile(rf"undefined\s+instruction:\s+pc=({HEX})")
 _RISCV = re.compile(
     rf"unhandled\s+signal\s+(?P<signal>\d+)\s+code\s+0x(?P<code>{HEX})\s+at\s+0x(?P<pc>{HEX}){_IN_FILE}"
 )
-# After an illegal instruction, which is cause 2, stval holds its bits or zero.
+# After an illegal instruction, which is cause 2, stval (logged as badaddr) holds its encoding or zero.
 _RISCV_BITS = re.compile(r"badaddr:\s+0{0,8}([0-9a-f]{8})\s+cause:\s+0{0,15}2\b")
 _S390 = re.compile(rf"User\s+process\s+fault:\s+interruption\s+code\s+0001\s+ilc:\d{_IN_FILE}")
-# The PSW's `>` is already past the instruction, which `#` or `*` marks.
+# `#` or `*` marks the faulting instruction. `>` marks the PSW's address, which is already past it.
 _S390_CODE = re.compile(r"[#*]([0-9a-f]{16}):\s+([0-9a-f]{4,12})\s+([a-z]\w*(?:[ \t]+[%\d]\S*)?)")
 
 
@@ -78,7 +78,7 @@ def s390(text: str) -> Iterator[Clue]:
 
 
 def _place(found: re.Match[str], address: int | None) -> TopFrame:
-    """In the older form, the address less the mapping's start is not an offset in the file."""
+    """`offset` stays unset for the older NAME[START+SIZE]: the address minus START is not an offset in the file."""
     return TopFrame(
         found.start(),
         "kernel",

@@ -8,7 +8,7 @@ from gdbext.paste.clues import HEX, Listed
 
 __all__ = ["disassembly", "gdb_memory", "objdump"]
 
-# In folded text an instruction ends where its own grammar does: operands are joined by commas.
+# Line breaks may be lost, so an instruction's end is found by its grammar: prefixes, mnemonic, operands with commas.
 _PREFIXES = (
     r"(?:(?:lock|rep[a-z]{0,2}|data16|addr32|notrack|bnd|xacquire|xrelease|[c-gs]s|rex[.\w]{0,5}|\{\w+\})\s+){0,4}"
 )
@@ -21,7 +21,7 @@ _INSTRUCTION = (
     rf"(?P<text>\(bad\)|{_PREFIXES}[a-z.][\w.]{{0,30}}(?:[ \t]+{_NEXT_LINE}{_OPERAND}(?:,\s*{_OPERAND}){{0,7}}"
     rf"|[ \t]*\n[ \t]*(?=[%$]|[xyz]mm|[A-Z]+WORD){_OPERAND}(?:,\s*{_OPERAND}){{0,7}})?)"
 )
-# Bytes, or on Arm and RISC-V whole words. `fadd` and `dec` are mnemonics, but no run of pairs is.
+# The encoding: bytes, or words on Arm and RISC-V. A halfword must have a digit, or the mnemonic `fadd` would match.
 _RAW = r"(?P<raw>(?:(?:[0-9a-f]{2}|(?:0x)?[0-9a-f]{8}|(?=[a-f]{0,3}\d)[0-9a-f]{4})\s+){0,15})"
 _SYMBOL = r"(?:<(?P<function>(?:(?! 0x)[^\n]){0,2000}?)(?:\+(?P<offset>\d{1,9}))?>)"
 _LINE = re.compile(
@@ -48,7 +48,7 @@ def disassembly(text: str) -> Iterator[Listed]:
     for found in _LINE.finditer(text):
         while headings and headings[0][0] < found.start():
             heading = headings.pop(0)[1]
-        # Old versions of gdb print no arrow.
+        # Old versions of gdb print no `=>`, so the line right after `x/i $pc` also counts as marked.
         asked = _EXAMINES_INSTRUCTION.search(text, max(0, found.start() - _COMMAND_CHARACTERS), found.start())
         yield Listed(
             found.start(),
@@ -78,14 +78,14 @@ def objdump(text: str) -> Iterator[Listed]:
                 found.start(), "objdump", address, data, " ".join(found["text"].split()), False, function, offset
             )
         elif pending and pending.address is not None and address == pending.address + len(pending.data):
-            # A long instruction's bytes go on in a line of their own.
+            # objdump continues a long instruction's bytes on the next line.
             pending = replace(pending, data=pending.data + data)
     if pending:
         yield pending
 
 
 def gdb_memory(text: str) -> Iterator[Listed]:
-    """`x/16xb $pc`, whose rows are joined."""
+    """Memory dumps such as `x/16xb $pc`. Rows at consecutive addresses become one clue."""
     run: Listed | None = None
     for found in _MEMORY_ROW.finditer(text):
         address, data = int(found[1], 16), _bytes(found[2])

@@ -57,7 +57,7 @@ _MACOS_FRAME = re.compile(
 _MACOS_AT_PC = re.compile(r'"atPC"\s*:\s*"((?:[A-Za-z0-9+]|\\?/){20})')
 _MACOS_CODES = re.compile(r"Exception\s+Codes:\s+0x0{15}1,\s+0x0{8}(?!0{8})([0-9a-f]{8})\b")
 
-# What these print just before they run a trap instruction.
+# What each run time prints just before it executes a trap instruction on purpose.
 _ANNOUNCEMENTS = {
     "rust": r"panicked\s+while\s+(?:panicking|processing\s+panic)\.\s+aborting|thread\s+caused\s+non-unwinding\s+panic",
     "v8": r"#\s+Fatal\s+(?:error|process|javascript\s+OOM)\b[^\n]{0,200}\s+#|V8_Fatal"

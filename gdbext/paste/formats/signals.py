@@ -9,10 +9,11 @@ from gdbext.paste.clues import HEX, Stop
 
 __all__ = ["messages", "siginfo"]
 
-# "An illegal instruction was encountered" and "Warp Illegal Instruction" are CUDA's, and gdb's `handle` has a table.
-_NOT_ELSEWHERE = r"(?<![Ww]arp\s)(?<!an\s)(?<!return\s\")(?<!Yes\s)(?<!Yes\s\s)"
+# Where "Illegal instruction" reports no SIGILL: CUDA's "Warp Illegal Instruction" and "an illegal instruction was
+# encountered", a `return "..."` in source code, and the Yes/No table that gdb's `handle` prints.
+_NOT_A_LOOKALIKE = r"(?<![Ww]arp\s)(?<!an\s)(?<!return\s\")(?<!Yes\s)(?<!Yes\s\s)"
 _STATED = re.compile(
-    rf"{_NOT_ELSEWHERE}Illegal\s+instruction(?!\s+was\s+encountered)|illegal\s+hardware\s+instruction|EXC_BAD_INSTRUCTION"
+    rf"{_NOT_A_LOOKALIKE}Illegal\s+instruction(?!\s+was\s+encountered)|illegal\s+hardware\s+instruction|EXC_BAD_INSTRUCTION"
     r"|(?:signal:?|by|with|[Cc]aught|[Rr]eceived)\s+\(?SIGILL\b|\bSIGILL\s*(?::\s+illegal|\{|\(0x4\)|\(@)|\(SIGILL\)|<Signals\.SIGILL"
     r"|(?i:received|caught|by|with|fatal|got|on|to)\s+signal:?\s+4\b|[Ss]ignal:?\s+(?:\(4[.)]|4\s*[(,])"
     r"|Sanitizer:\s+ILL\b|EXCEPTION_ILLEGAL_INSTRUCTION|0x[cC]000001[dD]\b|\d\s+SIGILL\s+(?:present|missing|none)"
@@ -29,7 +30,8 @@ _OTHERS = re.compile(
     r"(?:signal:?|by)\s+(?:\d+,?\s+)?\(?(SIG(?:SEGV|ABRT|BUS|FPE|TRAP|SYS))\b|\b(SIG(?:SEGV|ABRT|BUS|FPE))(?::|\s+\(0x)"
     r"|(Segmentation\s+fault|segfault\s+at|EXC_BAD_ACCESS|general\s+protection)|(Aborted\s+\(core|\(Aborted\)|\(ABRT\))"
 )
-# Stops that are no crash, and the kernel's other reports. What follows one, such as a `Code:` line, is about it.
+# Breakpoints and kernel warnings. They count as SIGTRAP stops, so that a frame or a `Code:` line that follows one is
+# not taken for the SIGILL's.
 _PAUSES = re.compile(
     r"[Bb]reakpoint\s+[\d.]+,\s|WARNING:\s+CPU:|blocked\s+for\s+more\s+than|soft\s+lockup|detected\s+stall"
 )
@@ -50,7 +52,7 @@ def messages(text: str) -> Iterator[Stop]:
 
 
 def siginfo(text: str) -> Iterator[Stop]:
-    """As strace and Java print it."""
+    """A SIGILL's siginfo, as strace and Java print it."""
     for found in _SIGINFO.finditer(text):
         address = re.search(rf"si_addr[=:]\s*0x({HEX})", found[2])
         sender = re.search(r"si_pid[=:]\s*(\d{1,9})", found[2])
