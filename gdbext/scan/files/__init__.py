@@ -1,1 +1,1 @@
-"""The binaries that a path or a process stands for."""
+"""Finds the binaries to scan: in a folder or a wheel, loaded by a process, or needed by another file."""

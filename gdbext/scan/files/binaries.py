@@ -1,4 +1,4 @@
-"""Files with code, told by their first bytes."""
+"""The files to scan, classified by their magic numbers."""
 
 import re
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _OTHER_MAGIC = (b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba\
 @dataclass(frozen=True)
 class Source:
     name: str
-    """As reports show it."""
+    """The path that reports show."""
     path: str
     size: int
     member: str | None = None
@@ -34,9 +34,9 @@ class Source:
 class Binaries:
     sources: list[Source] = field(default_factory=list)
     scripts: list[Source] = field(default_factory=list)
-    """Python's, which may choose among the others."""
+    """Python source files. One of them may pick, at import time, among several builds of a binary."""
     failed: list[tuple[str, InputError]] = field(default_factory=list)
-    """What may hold code, and could not be read."""
+    """The paths that may hold code but could not be read, each with the cause."""
     notes: list[str] = field(default_factory=list)
     foreign: int = 0
     """How many files hold code for another operating system."""
@@ -49,7 +49,7 @@ class Binaries:
             self.sources += [source] * (header is None or header.type != ET_CORE)
         elif head.startswith(_OTHER_MAGIC):
             self.foreign += bool(_OTHER_SYSTEMS.fullmatch(source.name) or _LIBRARY_NAME.fullmatch(source.name))
-        elif _LIBRARY_NAME.fullmatch(source.name) and b"\0" in head:  # a linker script is text
+        elif _LIBRARY_NAME.fullmatch(source.name) and b"\0" in head:  # a .so without NULs may be a linker script
             self.failed.append(
                 (source.name, InputError(f"{source.name} is damaged: it has no ELF header", "Get a fresh copy."))
             )

@@ -1,4 +1,4 @@
-"""The files with code that a path stands for: itself, a wheel's members, or all that are in a folder."""
+"""Finds the binaries at a path: the file itself, the members of a wheel, or everything below a folder."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ __all__ = ["binaries_at"]
 
 _ZIP_MAGIC = b"PK"
 _PACKED = re.compile(r".*\.(?:tar(?:\.\w+)?|t[gbx]z|zip|jar|egg|deb|rpm|conda|apk|so\.[gx]z)")
-_KERNELS_FOLDERS = ("/proc", "/sys", "/dev")
+_PSEUDO_FILESYSTEMS = ("/proc", "/sys", "/dev")
 
 
 def binaries_at(path: str) -> Binaries:
@@ -40,7 +40,7 @@ def _add_wheel(path: str, size: int, found: Binaries) -> None:
 
 
 class _Folder:
-    """Links to folders are never followed. One to a file is, unless it means a file that is scanned anyway."""
+    """Walks a folder. Symlinks to folders are never followed; those to files are, and each file is added once."""
 
     def __init__(self, root: str, found: Binaries) -> None:
         self._root, self._real_root, self._found = root, os.path.realpath(root), found
@@ -63,7 +63,7 @@ class _Folder:
                 continue
             links += [entry.path for entry in entries if entry.is_symlink()]
             folders = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False)]
-            pending += [path for path in reversed(folders) if os.path.abspath(path) not in _KERNELS_FOLDERS]
+            pending += [path for path in reversed(folders) if os.path.abspath(path) not in _PSEUDO_FILESYSTEMS]
             for entry in entries:
                 if entry.is_file(follow_symlinks=False):
                     self._add(entry.path)
@@ -75,9 +75,9 @@ class _Folder:
             self._found.notes.append(note)
 
     def _follow(self, link: str) -> bool:
-        """True for a link to a folder outside."""
+        """Adds the file that a symlink points to. Returns True if it points to a folder outside the root instead."""
         target = os.readlink(link)
-        # In an unpacked image an absolute link means a file of the image's.
+        # In an unpacked container image an absolute link is relative to the root, so the walk finds its target anyway.
         if os.path.isabs(target) and os.path.lexists(self._root + target) and not (self._root + target).endswith(link):
             return False
         try:
@@ -96,7 +96,7 @@ class _Folder:
         return False
 
     def _note_loop(self, link: str) -> None:
-        """Once for all the links of one loop."""
+        """Warns of a symlink loop once, however many links it has."""
         chain, at = set(), os.path.abspath(link)
         while at not in chain and os.path.islink(at):
             chain.add(at)

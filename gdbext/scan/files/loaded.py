@@ -1,4 +1,4 @@
-"""The files that a process has loaded, where they can be had and are the builds that it ran."""
+"""The files on disk for the modules that a process has loaded. One that is missing or another build is a failure."""
 
 import os
 
@@ -12,7 +12,7 @@ __all__ = ["loaded_binaries"]
 
 
 def loaded_binaries(program: Program, wanted: str | None) -> Binaries:
-    """`wanted` is a path, or part of one."""
+    """`wanted` selects modules by path or part of a path; None selects all."""
     modules = [module for module in program.modules.all if _may_hold_code(program, module)]
     if not modules:
         raise UsageError("nothing is loaded", "Give gdb a program with `file`, `run` it, or open a core.")
@@ -43,7 +43,7 @@ def loaded_binaries(program: Program, wanted: str | None) -> Binaries:
 
 
 def _may_hold_code(program: Program, module: Module) -> bool:
-    """A process maps locales, fonts and data too."""
+    """False for the locales, fonts and data that a process maps too, and for the vDSO, which has no file."""
     head = program.target.read(module.start, len(MAGIC))
     if head and module.bias is None:
         return head == MAGIC

@@ -24,7 +24,7 @@ _DEFAULT_FOLDERS = (
     "/usr/lib/*-linux-*",
 )
 _CROSS_FOLDERS = ("/usr/*-linux-*/lib",)
-_MOST_LINKS = 40
+_MOST_SYMLINKS = 40
 
 
 class Linkage(NamedTuple):
@@ -32,12 +32,12 @@ class Linkage(NamedTuple):
     soname: str | None
     libraries: tuple[str, ...]
     rpath: tuple[str, ...]
-    """Holds for the libraries' own needs too. `$ORIGIN` is filled in."""
+    """DT_RPATH, with `$ORIGIN` expanded. Unlike DT_RUNPATH, it is searched for indirect dependencies too."""
     runpath: tuple[str, ...]
 
 
 def linkage_of(elf: ElfFile, path: str | None) -> Linkage:
-    """`path` is None for a member of a wheel."""
+    """Without a `path`, as for a member of a wheel, search folders that use `$ORIGIN` are left out."""
     dynamic = Dynamic(elf)
     origin = os.path.dirname(os.path.realpath(path)) if path else None
 
@@ -59,7 +59,7 @@ def linkage_of(elf: ElfFile, path: str | None) -> Linkage:
 
 
 def is_for_glibcs_loader(elf: ElfFile) -> bool:
-    """A static program has no loader, and musl's libraries have other names."""
+    """False for a static program, which has no loader, and for a file that needs musl, known by its libc's name."""
     names = linkage_of(elf, None).libraries
     is_library = elf.header.type != ET_EXEC and not Dynamic(elf).get(Tag.FLAGS_1, 0) & DF_1_PIE
     return (is_library or bool(names)) and not any("musl" in name or name == "libc.so" for name in names)
@@ -75,7 +75,7 @@ def find_library(
     names = [*(f"glibc-hwcaps/{level}/{name}" for level in levels), name]
     candidates = [name] if "/" in name else [os.path.join(folder, within) for folder in folders for within in names]
     for candidate in candidates:
-        path = _within(root, candidate) if root else candidate
+        path = _path_in_image(root, candidate) if root else candidate
         try:
             if ElfFile(path).header.machine == needs.machine:
                 return path
@@ -86,12 +86,12 @@ def find_library(
 
 @cache
 def _system_folders(root: str) -> tuple[str, ...]:
-    patterns = (*_configured(root, "/etc/ld.so.conf"), *_DEFAULT_FOLDERS, *_CROSS_FOLDERS)
+    patterns = (*_ld_so_conf_folders(root, "/etc/ld.so.conf"), *_DEFAULT_FOLDERS, *_CROSS_FOLDERS)
     return tuple(path[len(root) :] for pattern in patterns for path in sorted(glob.glob(glob.escape(root) + pattern)))
 
 
-def _configured(root: str, name: str, depth: int = 0) -> Iterator[str]:
-    path = _within(root, name)
+def _ld_so_conf_folders(root: str, name: str, depth: int = 0) -> Iterator[str]:
+    path = _path_in_image(root, name)
     if depth > 2 or not os.path.isfile(path) or not os.access(path, os.R_OK):
         return
     with open(path, errors="replace") as file:
@@ -101,14 +101,14 @@ def _configured(root: str, name: str, depth: int = 0) -> Iterator[str]:
             yield words[0]
         for pattern in words[1:] if words[0] == "include" else ():
             for found in sorted(glob.glob(glob.escape(root) + os.path.join(os.path.dirname(name), pattern))):
-                yield from _configured(root, found[len(root) :], depth + 1)
+                yield from _ld_so_conf_folders(root, found[len(root) :], depth + 1)
 
 
-def _within(root: str, path: str) -> str:
-    """The file that `path` would be if `root` were `/`."""
+def _path_in_image(root: str, path: str) -> str:
+    """`path` within the image at `root`. If its last component is a symlink, that is resolved as if `root` were `/`."""
     real_root = os.path.realpath(root or "/")
     path = path if path.startswith(real_root + "/") else root + path
-    for _ in range(_MOST_LINKS):
+    for _ in range(_MOST_SYMLINKS):
         if not os.path.islink(path):
             break
         target = os.readlink(path)

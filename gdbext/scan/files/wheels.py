@@ -44,7 +44,7 @@ def add_wheel(path: str, size: int, found: Binaries) -> None:
     limit, left_out = _unpack_limit(size), []
     room = limit
     with wheel:
-        # The smallest first, so that one huge member costs only itself. No member gives more than it declares.
+        # Smallest first, so that a huge member cannot use up the limit for the rest. zipfile stops at `file_size`.
         for member in sorted({info.filename: info for info in wheel.infolist()}.values(), key=lambda m: m.file_size):
             source = _Member(f"{path}/{member.filename}", path, member.file_size, member.filename)
             room -= member.file_size
@@ -53,7 +53,7 @@ def add_wheel(path: str, size: int, found: Binaries) -> None:
             elif member.filename.endswith(".py"):
                 found.scripts.append(source)
             elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                # zipfile unpacks the others a whole block at a time, which no limit would bound.
+                # zipfile decompresses bzip2 and LZMA with no cap on the output, so a zip bomb could exhaust memory.
                 found.failed.append(
                     (
                         source.name,

@@ -20,12 +20,12 @@ from gdbext.workers import in_parallel
 __all__ = ["LARGE_CODE", "BytesDone", "Census", "take_census", "worth_indexing"]
 
 BytesDone = Callable[[int], None]
-"""Is told how many more bytes are done."""
+"""A progress callback, given the number of bytes done since the last call."""
 
 LARGE_CODE = 64 << 20
 _MOST_TO_FOLLOW = 3000
 _CONFIRMED_BYTES = 1 << 15
-"""So many bytes of the functions that need something are followed jump by jump, the rarest needs first."""
+"""The bytes of code that `_confirm` may recheck. It goes over only to confirm an extension for the first time."""
 _MOST_CANDIDATES = 2000
 _LONGEST_PADDING = 4096
 
@@ -34,18 +34,18 @@ _LONGEST_PADDING = 4096
 class Census:
     mentions: Mentions
     indexed: bool = True
-    """Else `mentions` is empty, and the census took half the time."""
+    """If False, `mentions` was left empty to save time."""
     starts: "array[int]" = field(default_factory=lambda: array("Q"))
     ends: "array[int]" = field(default_factory=lambda: array("Q"))
     uses: dict[int, frozenset[Demand]] = field(default_factory=dict)
-    """By the start of each function that goes beyond the baseline."""
+    """What each function needs beyond the baseline, by its start. One that needs nothing is left out."""
     instructions: Counter[Demand] = field(default_factory=Counter)
     askers: list[int] = field(default_factory=list)
-    """The functions that ask the CPU what it is."""
+    """The functions with an instruction that queries the CPU, such as cpuid."""
     followed: set[int] = field(default_factory=set)
-    """Those whose code has been told from their data."""
+    """The functions decoded along their control flow, which skips embedded data. The rest had a linear sweep."""
     thumb: dict[int, bool] = field(default_factory=dict)
-    """How the functions that no symbol marks were read."""
+    """On 32-bit Arm, for each function whose bounds were guessed: whether it was decoded as Thumb."""
     code_bytes: int = 0
     undecoded_bytes: int = 0
 
@@ -111,7 +111,7 @@ def take_census(layout: Layout, jobs: int = 1, progress: BytesDone | None = None
 
 
 def worth_indexing(layout: Layout, is_blocked: Callable[[Demand], bool]) -> bool:
-    """Not if a sample shows a large file with more functions that would fault than could ever be followed."""
+    """Whether to collect cross-references: not for a large file in which too many functions fault to trace them."""
     if layout.code_bytes < LARGE_CODE:
         return True
     table = list(layout.functions.items())
@@ -156,7 +156,7 @@ def _count(layout: Layout, wanted: Wanted, chunk: list[range]) -> Census:
 
 
 def _confirm(layout: Layout, census: Census) -> None:
-    """Data may decode cleanly from end to end. An extension counts only once some function is seen to reach it."""
+    """Rechecks the users of each extension, rarest first, by control flow: a sweep can take data for instructions."""
     budget = _CONFIRMED_BYTES
     for name, starts in sorted(census.users().items(), key=lambda item: (len(item[1]), item[0])):
         confirmed = False
@@ -209,7 +209,7 @@ class _Part:
             functions, [*(f[0].address for f in functions[1:]), start + len(data)], strict=False
         ):
             low, high = found[0].address, found[-1].end
-            pool = following if self._layout.arch == "arm" else high  # its constants come after it
+            pool = following if self._layout.arch == "arm" else high  # Arm's literal pool follows the function
             survey = reader.survey(data[low - start : pool - start], low, self._wanted)
             self.census.followed.add(low)
             if self._layout.arch == "arm":

@@ -1,7 +1,7 @@
 """Which bytes are code. Tables between and inside functions decode as almost anything, new extensions included.
 
-What a function's own jumps reach is code. The rest must look like it: a run of ordinary instructions that ends in a
-jump or a return, and a long run if there are odd bytes about.
+What a function's control flow reaches is code. A hole that it leaves must look like code: a run of ordinary
+instructions that ends in a jump or a return. Next to unlikely bytes, a run that uses an extension must also be long.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from gdbext.isa.tracing import TERMINATORS, Look, Step, Tracer
 __all__ = ["UNKNOWN", "Separated", "functions_among", "separate"]
 
 UNKNOWN = Demand(frozenset({"undecoded"}))
-"""What bytes ask for that are sure to be run, and that no decoder knows."""
+"""The demand of bytes that control flow reaches but no decoder knows: they may be of a newer extension."""
 _CONVINCING_RUN = 32
 _RESTART_BYTES = 512
 _NOT_CODE = (Look.ODD, Look.INVALID)
@@ -27,7 +27,7 @@ class Separated(NamedTuple):
 
 
 def separate(tracer: Tracer, data: bytes, start: int, function: bool) -> Separated:
-    """`function` says that there is code at `start`."""
+    """Tells code from data. `function` says that `start` is known to be code, so control flow is followed from it."""
     end = start + len(data)
     decoded = {step.address: step for step in tracer.steps(data, start)}
 
@@ -55,8 +55,9 @@ def separate(tracer: Tracer, data: bytes, start: int, function: bool) -> Separat
             if step.target is not None and step.flow is not Flow.CALL:
                 pending.append(step.target)
 
-    # Cases of a switch, and code that a cold part jumps back to, may run on into what was reached.
-    has_other_ways = any(
+    # After an indirect jump (a switch) or a jump out (to a `.cold` fragment), control may come back in a hole. Such a
+    # hole may fall through into reached code, so it need not end in a jump or a return.
+    may_enter_holes = any(
         step.flow in (Flow.JUMP, Flow.BRANCH) and not (step.target is not None and start <= step.target < end)
         for step in reached.values()
     )
@@ -68,8 +69,8 @@ def separate(tracer: Tracer, data: bytes, start: int, function: bool) -> Separat
             while at < hole_end and (found := step_at(at)):
                 hole.append(found)
                 at = found.end
-            is_table = any(s.demand for s in hole) and not has_other_ways and _is_read(tracer, reached.values(), hole)
-            kept = [] if is_table else list(_plausible(hole, may_run_on=has_other_ways and at == hole_end < end))
+            is_table = any(s.demand for s in hole) and not may_enter_holes and _is_data(tracer, reached.values(), hole)
+            kept = [] if is_table else list(_plausible(hole, may_run_on=may_enter_holes and at == hole_end < end))
             undecoded += (
                 _size_of_rest(hole, kept, hole_end) if any(data[hole[0].address - start : hole_end - start]) else 0
             )
@@ -81,14 +82,17 @@ def separate(tracer: Tracer, data: bytes, start: int, function: bool) -> Separat
     return Separated(steps, undecoded)
 
 
-def _is_read(tracer: Tracer, code: Iterable[Step], hole: list[Step]) -> bool:
-    """Whether the function itself takes an address within the hole, which it then has no means of jumping to."""
+def _is_data(tracer: Tracer, code: Iterable[Step], hole: list[Step]) -> bool:
+    """Whether the code loads from, stores to or takes an address within the hole, which suggests a table of data."""
     places = (place for step in code for place in tracer.effect(step)[2:5] if place and not place.base)
     return any(hole[0].address <= place.offset < hole[-1].end for place in places)
 
 
 def _before_data(run: list[Step], suspect: bool) -> list[Step]:
-    """A call that does not return may be followed by anything."""
+    """Cuts a run that ends in invalid bytes after its last call, which may never return and be followed by data.
+
+    With no call, the bytes are really executed. If `suspect`, they count as an unknown extension.
+    """
     if not run or run[-1].look is not Look.INVALID:
         return run
     calls = [number for number, step in enumerate(run) if step.flow in (Flow.CALL, Flow.SYSCALL)]

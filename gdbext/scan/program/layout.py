@@ -1,4 +1,4 @@
-"""A file as the loader or the linker would lay it out: its code, its pointers, and the ways into it."""
+"""A file as the loader or the linker would lay it out: its code, its pointers, and its entry points."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -15,14 +15,14 @@ from gdbext.isa.tracing import TERMINATORS, Step, Tracer
 
 __all__ = ["Layout", "Name", "Piece", "Root", "fixup_of"]
 
-# In Arm state most words have the condition "always". Thumb code seldom has a run of such words.
+# Matches the top bytes of words. Most Arm instructions have the condition "always" (0xE); Thumb seldom has such a run.
 _ARM_RUN = re.compile(rb"(?:[\xe0-\xef][^\xe0-\xef]?){8,}")
 _ALWAYS = bytes(range(0xE0, 0xF0))
 _LEAST_SHARE_IN_ARM = 0.35
 _SHORTEST_THUMB = 32
-"""In bytes, between two runs of Arm code. Less is taken for conditional instructions or constants."""
+"""In bytes. A shorter gap between two runs of Arm code is taken for conditional Arm instructions or constants."""
 _LONGEST_STRETCH = 3 << 19
-"""Even a function is cut here, to bound the memory that its instructions take."""
+"""In bytes. Longer code is cut, even within a function, to bound the memory that its decoded instructions take."""
 
 
 class Piece(NamedTuple):
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 
 class Root(Enum):
-    """Code that runs without being asked for."""
+    """Code that the loader, the C runtime or Python's import runs, with no call from the user's code."""
 
     ENTRY = "the entry point"
     CONSTRUCTOR = "a constructor"
@@ -62,33 +62,33 @@ class Layout:
     extent: range = range(0)
     code: list[tuple[int, int]] = field(default_factory=list)
     functions: dict[int, int] = field(default_factory=dict)
-    """From start to end. One whose size is not recorded ends where it starts."""
+    """Maps each function's start to its end. If the size is not recorded, the end equals the start."""
     not_code: list[tuple[int, int]] = field(default_factory=list)
     """What symbols mark as data within `code`."""
     thumb: dict[int, bool] = field(default_factory=dict)
     unmarked_thumb: bool = False
     """Code that no symbol names may be Thumb, even if all that is named is not."""
     stubs: list[range] = field(default_factory=list)
-    """The linkage tables."""
+    """The PLT sections."""
     offset_tables: list[range] = field(default_factory=list)
-    """Where the loader keeps addresses for the code. The program never changes these."""
+    """The GOT sections. The loader fills them in, and the program never changes them."""
     pointers: dict[int, int] = field(default_factory=dict)
-    """From a slot to the address in this file that it starts with."""
+    """Maps the address of each pointer (a slot) to its initial value, an address in this file."""
     imports: dict[int, str] = field(default_factory=dict)
-    """From a slot to the name of what another file supplies for it."""
+    """Maps a slot to the name of the symbol that another file supplies for it."""
     standard: set[str] = field(default_factory=set)
     """The imports that are the C or C++ library's, or Python's."""
     roots: dict[int, Root] = field(default_factory=dict)
     array_starts: dict[int, int] = field(default_factory=dict)
-    """By their ends, those of the arrays of constructors and destructors."""
+    """Maps the end of each array of constructors or destructors, such as `.init_array`, to its start."""
     exports: set[int] = field(default_factory=set)
     """The functions and the data that other files can name."""
     fixups: dict[int, int] = field(default_factory=dict)
-    """In object files: from the place of an address that the linker fills in, to that address."""
+    """In object files: maps the place of each relocation in code to the address that it resolves to."""
     absolute: bool = False
-    """It is not position-independent, so any constant may be an address."""
+    """The file is not position-independent, so any constant may be an address."""
     anchor: int | None = None
-    """The global offset table, from which 32-bit code counts its addresses."""
+    """The address of the GOT, to which 32-bit position-independent code adds its offsets."""
 
     def read(self, address: int, size: int) -> bytes:
         piece = self.piece_at(address)
@@ -125,7 +125,7 @@ class Layout:
         return sum(high - low for low, high in self.code)
 
     def constants(self) -> Iterator[Piece]:
-        """What is neither written to nor code. Without section headers, code may hold them too."""
+        """The read-only data. Code is included if there is no PLT and no fixup, as when section headers are missing."""
         code = sorted(self.code) if self.stubs or self.fixups else []
         for piece in (piece for piece in self.pieces if piece.constant):
             end = piece.address + piece.size
@@ -148,7 +148,7 @@ class Layout:
         return sorted(self.exports)
 
     def add_function(self, address: int, size: int = 0) -> int:
-        """`address` is as a symbol or a pointer has it, which on 32-bit Arm marks Thumb code. Gives the start."""
+        """Returns the function's start: `address` without the low bit that marks Thumb code on 32-bit Arm."""
         if self.arch == "arm":
             self.thumb[address & ~1] = bool(address & 1)
             address &= ~1
@@ -181,11 +181,11 @@ class Layout:
                 low = cut
 
     def units(self, stretch: range) -> Iterator[tuple[int, int, bool]]:
-        """Start, end, and whether a table bounds it as a function. The rest may be code, data or padding."""
+        """Splits a stretch into (start, end, is a function of known size). The rest may be code, data or padding."""
         starts, functions, at, high = self._starts, self.functions, stretch.start, stretch.stop
         inside = starts[bisect_left(starts, at) : bisect_left(starts, high)]
         for start, following in zip(inside, [*inside[1:], high], strict=False):
-            if start < at:  # a second way into the function before
+            if start < at:  # a second entry point within the previous function
                 continue
             if at < start:
                 yield from self._between(at, start)
@@ -208,11 +208,11 @@ class Layout:
         first = start + -start % 4
         runs = _ARM_RUN.finditer(self.read(first, end - first)[3::4])
         edges = (first + 4 * edge for run in runs for edge in run.span())
-        cuts = sorted({start, end, self._end_of_known(start, end), *edges})
+        cuts = sorted({start, end, self._end_of_marked_state(start, end), *edges})
         return ((low, high, False) for low, high in pairwise(self._changes_of_state(cuts)))
 
-    def _end_of_known(self, start: int, end: int) -> int:
-        """The state of a function without a size says nothing of the next one's."""
+    def _end_of_marked_state(self, start: int, end: int) -> int:
+        """How far a mark of Arm or Thumb at `start` holds: to the first jump or return, as the next code may differ."""
         data = self.read(start, end - start) if start in self.thumb else b""
         steps = self.tracer_for(start, data).steps(data, start)
         return next((min(step.end, end) for step in steps if step.flow in TERMINATORS), end)
@@ -230,13 +230,13 @@ def fixup_of(step: Step, fixups: Container[int]) -> int | None:
 
 
 def _looks_like_arm(data: bytes) -> bool:
-    """Thumb's floating point has such bytes too, but in either half of a word."""
+    """Whether enough words have the top byte 0xE?. Thumb's floating point has such bytes too, but in both halfwords."""
     top, middle = (len(part) - len(part.translate(None, _ALWAYS)) for part in (data[3::4], data[1::4]))
     return top >= max(_LEAST_SHARE_IN_ARM * (len(data) // 4), 3 * middle)
 
 
 def _without(ranges: Iterable[tuple[int, int]], holes: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
-    """Both are sorted. Ranges that overlap, as in a damaged file, are given once."""
+    """`ranges` minus `holes`, both sorted. Where ranges overlap, as in a damaged file, the overlap is given once."""
     done = index = 0
     for low, high in ranges:
         low = max(low, done)

@@ -92,7 +92,7 @@ def _note_functions(layout: Layout, elf: ElfFile, has_sections: bool) -> None:
     layout.stubs = [range(section.address, section.address + section.size) for section in stubs]
     layout.functions = dict(all_bounds(elf))
     layout.functions.update(pairwise(go_function_starts(elf)))
-    # One entry of the unwind table covers a whole linkage table, whose stubs are better told apart.
+    # One FDE covers a whole PLT. Drop it, so that each stub can be a function of its own.
     for section in stubs:
         for start in range(section.address, section.address + min(section.size, 64), 8):
             layout.functions.pop(start, None)
@@ -123,7 +123,7 @@ def _note_pointers(layout: Layout, elf: ElfFile, dynamic: Dynamic) -> None:
             pointers.pop(slot, None)
             if section and symbol_kind != STT_TLS and value != slot:
                 pointers[slot] = value + (addend or 0)
-            else:  # in the second case a program has a copy of a library's variable
+            else:  # undefined, thread-local, or a copy relocation (the symbol's value is the slot itself)
                 layout.imports[slot] = names.get(number) or names.setdefault(number, elf.string_at(name))
     if layout.arch == "arm":
         pointers.update([(slot, to & ~1) for slot, to in pointers.items() if to & 1 and _is_code(layout, to)])
@@ -141,7 +141,7 @@ def _is_code(layout: Layout, address: int) -> bool:
 
 
 def _words_that_point(layout: Layout, elf: ElfFile) -> Iterator[tuple[int, int]]:
-    """Where no relocation names each pointer, any word of data that has the value of an address may be one."""
+    """Each data word whose value is an address in the file. For non-PIE and RELR, with no relocation per pointer."""
     size = layout.word_size
     inside = range(max(layout.extent.start, min((low for low, _ in layout.code), default=0)), layout.extent.stop)
     data = [s for s in elf.sections if s.allocated and not s.executable and _may_hold_pointers(elf, s, layout.absolute)]
@@ -176,11 +176,11 @@ def _note_exports(layout: Layout, elf: ElfFile, table: SymbolTable) -> None:
 
 
 def _module_slots(layout: Layout) -> Iterator[int]:
-    """A module that is initialised in phases only returns its PyModuleDef, and Python then calls what that lists."""
+    """The create and exec functions of modules with multi-phase initialisation, whose PyInit only returns a table."""
     size, pointers = layout.word_size, layout.pointers
     for slot, table in pointers.items():
         definition = slot - _MODULE_SLOTS_WORD * size
-        # Its m_name is set, and the head before that is not.
+        # In a PyModuleDef, m_name (word 5) is a pointer and m_copy (word 4) is not. The first slot's value is one too.
         if table + size not in pointers or definition + 5 * size not in pointers or definition + 4 * size in pointers:
             continue
         rows = range(table, table + 2 * size * _MOST_MODULE_SLOTS, 2 * size)
@@ -204,7 +204,7 @@ def _note_roots(layout: Layout, elf: ElfFile, dynamic: Dynamic) -> None:
                 layout.roots.setdefault(layout.add_function(marked), root)
         if _is_code(layout, first := dynamic.get(single, -1)):
             layout.roots.setdefault(layout.add_function(first), root)
-    # A library's entry point is often just the start of its code.
+    # Only a program's e_entry counts: a library's is often just the start of its code.
     interpreted = any(segment.type == PT_INTERP for segment in elf.segments)
     if (layout.absolute or interpreted or dynamic.get(Tag.FLAGS_1, 0) & DF_1_PIE) and _is_code(
         layout, elf.header.entry

@@ -1,4 +1,4 @@
-"""What refers to what in a file: calls and addresses in its code, pointers in its data, and its linkage table."""
+"""What refers to what in a file: calls and addresses in its code, pointers in its data, and its PLT."""
 
 import re
 from bisect import bisect_right
@@ -32,7 +32,7 @@ class Links:
         return {function for _, function in self.census.mentions.of(low, high)}
 
     def users(self, low: int, high: int) -> set[int]:
-        """The functions that mention these addresses directly, through a slot, or through a stub."""
+        """The functions that mention these addresses directly, through a pointer, or through a PLT stub."""
         found = self._through_slots(low, high)
         stubs = set(filter(self.layout.is_stub, found))
         return found.difference(stubs).union(*(self._through_slots(stub, stub + 1) for stub in stubs))
@@ -50,13 +50,13 @@ class Links:
         return self.layout.pointers[self._slots[index - 1]] if index else None
 
     def is_address(self, number: int) -> bool:
-        """Flags can have the value of an address too, but hardly of one that something refers to."""
+        """Whether code or data refers to exactly this address. A bit mask may fall within the file, but seldom so."""
         if number < _FIRST_ADDRESS or number not in self.layout.extent:
             return False
         return number in (self.census.mentions.nearest(number), self.nearest_pointed_at(number))
 
     def destination(self, address: int) -> int:
-        """Past a stub of the linkage table: the function, or the slot of an import."""
+        """Resolves a PLT stub to its function, or to the GOT slot of an import. Any other address is unchanged."""
         if address not in self._destinations:
             layout, slot = self.layout, None
             if layout.is_stub(address):
@@ -84,14 +84,15 @@ class Links:
     def _graph(self, function: int) -> tuple[Sequence[Step], Blocks] | None:
         steps, end = list(self.census.steps_of(self.layout, function)), self.census.end_of(function)
         if fixups := self.layout.fixups_in(function, end):
-            steps = [_linked(step, fixups) for step in steps]
+            steps = [_with_relocated_target(step, fixups) for step in steps]
         calls = ((step.address, step.target) for step in steps if step.flow is Flow.CALL and step.target)
         fatal = {address for address, to in calls if _NEVER_RETURNS.fullmatch(self.import_at(to) or "")}
         reader = self.layout.tracer_for(function, b"")
         jumps = ((before, s) for before, s in pairwise(steps) if s.flow is Flow.JUMP and s.target is None)
         effects = ((reader.effect(before), jump.address) for before, jump in jumps)
         tail_calls = {address for effect, address in effects if effect.pushes < 0 or reader.stack in effect.writes}
-        # A cold part is entered in many places. Its way back into the main part is no entry.
+        # A `.cold` fragment is jumped into at many places, each an entry block. A function that is really called has
+        # one entry: references into its middle are its cold fragment jumping back.
         others = () if self._is_called(function, end) else self.census.mentions.of(function + 1, end)
         return (steps, Blocks(steps, (address for address, _ in others), fatal, tail_calls)) if steps else None
 
@@ -101,7 +102,7 @@ class Links:
         return not self.mentioning(start, start + 1) <= self.mentioning(start + 1, end)
 
 
-def _linked(step: Step, fixups: dict[int, int]) -> Step:
+def _with_relocated_target(step: Step, fixups: dict[int, int]) -> Step:
     first = step.target if step.target == step.address - 4 else step.address  # RISC-V's call is two instructions
     places = [at for at in range(first or 0, step.end) if at in fixups] if step.target is not None else []
     return step._replace(target=fixups[places[0]]) if places else step

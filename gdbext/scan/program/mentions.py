@@ -1,4 +1,4 @@
-"""Which functions mention which addresses. A large library has millions of such pairs, so each is one machine word."""
+"""Cross-references from functions to addresses. A large library has millions, so each is packed into 64 bits."""
 
 from array import array
 from bisect import bisect_left
@@ -9,31 +9,31 @@ __all__ = ["Mentions"]
 _FUNCTION_BITS, _BUCKET_BITS = 42, 22
 _FUNCTION_MASK, _BUCKET_MASK = (1 << _FUNCTION_BITS) - 1, (1 << _BUCKET_BITS) - 1
 _WORD_MASK = (1 << 64) - 1
-_HEADERS = 0x80
-"""No file has anything else at a lower address."""
+_LOWEST_ADDRESS = 0x80
+"""Below this address a file has only its ELF headers, so a smaller number is no reference."""
 
 
 class Mentions:
     def __init__(self, extent: range) -> None:
         self._base = extent.start
-        self._low, self._high = max(extent.start, _HEADERS), extent.stop
-        self._loose: list[int] = []
+        self._low, self._high = max(extent.start, _LOWEST_ADDRESS), extent.stop
+        self._unpacked: list[int] = []
         self._buckets: dict[int, array[int]] = {}
-        """By the upper bits of the address. Each is sorted when it is first searched."""
+        """Keyed by the address's upper bits. An entry is its lower bits, then the function. Sorted on first search."""
         self._sorted: set[int] = set()
 
     def add(self, start: int, end: int, addresses: Iterable[int]) -> None:
         base, low, high, own = self._base, self._low, self._high, start - self._base
-        self._loose += [a - base << _FUNCTION_BITS | own for a in addresses if low <= a < start or end <= a < high]
+        self._unpacked += [a - base << _FUNCTION_BITS | own for a in addresses if low <= a < start or end <= a < high]
 
     def pack(self) -> None:
-        loose, at = sorted(self._loose), 0
+        loose, at = sorted(self._unpacked), 0
         while at < len(loose):
             bucket = loose[at] >> 64
             end = bisect_left(loose, bucket + 1 << 64, at)
             self._buckets[bucket] = array("Q", map(_WORD_MASK.__and__, loose[at:end]))
             at = end
-        self._loose = []
+        self._unpacked = []
 
     def extend(self, other: "Mentions") -> None:
         for number, bucket in other._buckets.items():
@@ -49,7 +49,7 @@ class Mentions:
                 yield self._base + first + (pair >> _FUNCTION_BITS), self._base + (pair & _FUNCTION_MASK)
 
     def nearest(self, address: int) -> int | None:
-        """The highest address that is mentioned and not above this one, unless it is megabytes away."""
+        """The highest mentioned address at or below `address`. Only its 4 MiB bucket and the one below are searched."""
         number, within = divmod(address - self._base, 1 << _BUCKET_BITS)
         for candidate, limit in ((number, within), (number - 1, _BUCKET_MASK)):
             bucket = self._bucket(candidate)

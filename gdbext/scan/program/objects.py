@@ -28,9 +28,9 @@ class _Types(NamedTuple):
 
     pointers: tuple[int, ...]
     through_table: tuple[int, ...]
-    """The code gets the address of a slot that holds the symbol's."""
+    """GOT relocations: the code gets the address of a slot that holds the symbol's address."""
     from_next_instruction: tuple[int, ...] = ()
-    """Their addend takes back the four bytes of the field."""
+    """x86's PC-relative relocations. The addend includes -4, as the CPU counts from the end of the 4-byte field."""
     ignored: Iterable[int] = ()
 
 
@@ -46,11 +46,11 @@ _TYPES = {
 class _Reference(NamedTuple):
     place: int
     symbol: int | str
-    """Its address, or the name of one that another member may define."""
+    """The symbol's address; or its name if it is undefined here, since another member may define it."""
     addend: int
     type: int
     section: str | None
-    """The name of the section of data that holds it; None in code."""
+    """The name of the data section that holds the reference; None if it is in code."""
 
 
 def objects_layout(path: str, data: Data, arch: str, word_size: int, members: Iterable[Member]) -> Layout:

@@ -23,13 +23,13 @@ _FRESH_COPY = "Get a fresh copy."
 @dataclass(frozen=True)
 class Opened:
     arch: str | None
-    """None if it holds no code for a CPU."""
+    """None if the file holds no code for a CPU."""
     layout: Layout | None = None
     """None where gdbext cannot decode the architecture."""
     elf: ElfFile | None = None
-    """Of a program or a shared library."""
+    """Set only for a program or a shared library."""
     intermediate: bool = False
-    """It holds code that is not compiled until it is linked."""
+    """The file holds LTO code (LLVM bitcode or GCC's IR), which is not compiled until it is linked."""
 
 
 def open_code(name: str, data: Data) -> Opened:

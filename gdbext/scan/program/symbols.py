@@ -11,7 +11,7 @@ from gdbext.scan.program.layout import Layout, Root
 __all__ = ["MODULE_INIT", "is_standard", "note_symbols"]
 
 MODULE_INIT = (b"PyInit_", b"PyInitU_", b"PyModExport_")
-# Where symbols have no versions to tell by: Python's interface, what start files refer to, and the commonest of C's.
+# Standard imports, by name, for symbols without a version: Python's C API, what crt*.o refers to, and common C and C++.
 _STANDARD = re.compile(
     r"_?Py|_ITM_|_Jv_|__(?:gmon_start|cxa_|libc_start|stack_chk|(?:de)?register_frame|gxx_|errno_|dso_handle)"
     r"|_Unwind_|_GLOBAL_OFFSET|_Z(?:n[wa]|d[la]|N?K?St)"
@@ -24,7 +24,7 @@ def is_standard(name: str) -> bool:
 
 
 def note_symbols(layout: Layout, elf: ElfFile, table: SymbolTable, base_of: Callable[[int], int | None]) -> None:
-    """`base_of` gives what to add to a value in that section, or None if the section is not code."""
+    """`base_of` maps a section index to the base address of its symbols, or to None if the section is not code."""
     marks = []
     has_marks = layout.arch in ("arm", "aarch64", "riscv64")
     for name, value, size, kind, section in table.rows():
@@ -38,7 +38,8 @@ def note_symbols(layout: Layout, elf: ElfFile, table: SymbolTable, base_of: Call
             layout.not_code.append((base + value, base + value + size))
         elif kind == STT_NOTYPE and has_marks and (mark := elf.read_at(name, 2))[:1] == b"$":
             marks.append((base + value, section, mark))
-    # Arm's and RISC-V's mapping symbols. Constants inside a function are left to be found by following its code.
+    # Mapping symbols: $a starts Arm code, $t Thumb code, $d data. Only data that ends at a function's start is noted;
+    # a literal pool inside a function is found later, by following its control flow.
     marks.sort()
     for (start, section, mark), (end, following, _) in pairwise(marks):
         if mark in (b"$a", b"$t"):

@@ -91,7 +91,7 @@ class Judge:
         return root.value if root else "an export", (*calls, self._places.instruction(way.functions[-1], way.step))
 
     def _other_reason(self) -> tuple[Reason, str] | None:
-        """Where something other than its instructions decides."""
+        """A verdict that overrides the analysis: another architecture, an ISA level note, or code that went unread."""
         asked, arch, census = self._question.cpu, self.layout.arch, self.census
         if asked and not self._cpu:
             return Reason.ARCHITECTURE, f"is {arch} code, and the CPU to judge it for is {asked.arch}"

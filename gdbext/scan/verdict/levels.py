@@ -15,9 +15,10 @@ def rank(arch: str, level: str | None) -> int:
 def levels_needed(
     guards: Guards, finding: GuardResult, lacking: frozenset[Demand], marked: str | None
 ) -> tuple[str | None, str | None]:
-    """The lowest on which it is not known to fault, and the lowest on which it is known to run.
+    """The lowest level on which the file is not known to fault, and the lowest on which it is known to run.
 
-    `finding` is for a CPU without the `lacking` instructions, and need not be found again.
+    `finding` is the result for a CPU without the `lacking` instructions, and is reused where it settles a level too.
+    `marked` is the level that the file's GNU property note asks for.
     """
 
     def state_without(demands: frozenset[Demand]) -> State:

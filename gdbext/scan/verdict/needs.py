@@ -1,4 +1,4 @@
-"""A file's instructions against one CPU."""
+"""Which of a file's instructions one CPU cannot run (`lacking`) or is not known to run (`doubtful`)."""
 
 from collections.abc import Iterable
 
@@ -22,7 +22,7 @@ class Needs:
         self.doubtful = frozenset(demand for demand, support in faulting.items() if support.unknown) - self.lacking
         self.blocked = self.lacking | self.doubtful
         self.misread = frozenset(d for d, support in self._support.items() if not d.faults and "abm" in support.missing)
-        """lzcnt, which runs as another instruction."""
+        """lzcnt, if the CPU lacks it: it then runs as bsr, with no fault but a wrong result."""
 
     def missing(self, demands: Iterable[Demand]) -> tuple[str, ...]:
         supports = [self._support[demand] for demand in self.lacking.intersection(demands)]
@@ -33,7 +33,7 @@ class Needs:
         return tuple(sorted({name for support in supports for name in support.unknown}))
 
     def titles(self, demands: Iterable[Demand]) -> str:
-        """Of what stands in their way. Those of a level come first, being what people know."""
+        """Names the extensions that block `demands`. Those that belong to a CPU level come first, being best known."""
         arch, demands = self.cpu.arch, list(demands)
         names = self.missing(demands) or self.unknown(demands)
         ranked = titles(arch, [name for name in names if feature(arch, name).level], self.cpu)

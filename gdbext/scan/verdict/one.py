@@ -1,4 +1,4 @@
-"""Reads and judges one file, and keeps what the files around it may need to know of it."""
+"""Reads and judges one file, and keeps the imports and exports that verdicts across files need."""
 
 from dataclasses import dataclass, replace
 
@@ -26,18 +26,18 @@ class Scanned:
     needs: Linkage | None = None
     imports: frozenset[str] = frozenset()
     exports: frozenset[str] = frozenset()
-    """Of a very large library, only the first."""
+    """At most `_MOST_NAMES` of them."""
     exposed: frozenset[str] = frozenset()
     """The exports that lead to a faulting instruction with no test of their own."""
     for_callers: frozenset[str] = frozenset()
-    """Those of them that the file's own dispatch does not choose, so that any test must be their callers'."""
+    """The `exposed` exports that neither the file's own dispatch nor an argument guards: their callers must test."""
     starts_safely: bool = False
-    """Nothing but its exports leads to a faulting instruction."""
+    """Loading the file is safe: only its exports lead to a faulting instruction."""
     lone: str | None = None
-    """The warning about those, which is needless where no caller uses them."""
+    """The warning about unguarded exports. It is dropped if the files that need this one import none of them."""
     tests_cpu: bool = False
     probes: frozenset[str] = frozenset()
-    """The exports that tell of the CPU."""
+    """The exported functions and variables that report the CPU's features."""
 
 
 def failed(name: str, error: InputError) -> Scanned:

@@ -36,7 +36,7 @@ class Places:
             demands = [demand for demand in census.instructions if name in demand.needs]
             if UNKNOWN in demands:
                 continue
-            # tzcnt is BMI1, but no example of what would fault without it.
+            # Prefer an example that faults: tzcnt is BMI1, but runs as bsf without it.
             telling = frozenset(demand for demand in demands if demand.faults) or frozenset(demands)
             candidates = [start for start in starts if not telling.isdisjoint(census.uses[start])]
             candidates = [start for start in candidates if start in preferred] or candidates

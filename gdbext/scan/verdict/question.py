@@ -19,10 +19,10 @@ class Question:
     cpu: Cpu | None
     gpu: GpuTarget | None = None
     listed: frozenset[str] = frozenset()
-    """The extensions of which each place is wanted."""
+    """The extensions that `--list` named, of which every use is reported."""
     syntax: Syntax = "att"
     probes: frozenset[str] = frozenset()
-    """What other files export that tells of the CPU."""
+    """The names of functions and variables in other files that report the CPU's features."""
     crashed_in: str | None = None
     """The file in which a process met an instruction that this CPU lacks."""
 
@@ -32,7 +32,7 @@ def ask(cpu: Cpu | None, gpu: str | None, listed: Iterable[str]) -> Question:
 
 
 def _extensions(spec: str) -> set[str]:
-    """By Linux's name, the usual one, or that of a family."""
+    """The extensions that `spec` names: by Linux's flag, or else by title or family."""
     rows = [row for family in FAMILIES for row in catalogue(family.architectures[0]).values()]
     wanted = _plain(spec)
     found = {row.name for row in rows if _plain(row.name) == wanted}

@@ -19,7 +19,7 @@ class Outcome(str, Enum):
 
 
 class Reason(str, Enum):
-    """What decided a file's verdict. Each state of the analysis has one of the same value."""
+    """What decided a file's verdict. Each `guards.State` has a member here with the same value."""
 
     NOTHING_MISSING = "nothing-missing"
     DISPATCHED = "dispatched"
@@ -36,7 +36,7 @@ class Reason(str, Enum):
 
     @property
     def outcome(self) -> Outcome:
-        """Of the analysis for the CPU. `gpu` and `crashed` overrule that, and a file then has its own verdict."""
+        """The verdict that this reason implies. `GPU` and `CRASHED` imply none: see the file's `verdict` for those."""
         if self in (Reason.NOTHING_MISSING, Reason.DISPATCHED):
             return Outcome.RUNS
         return Outcome.FAULTS if self in (Reason.REACHED, Reason.WHOLE, Reason.MARKED) else Outcome.UNSURE
@@ -54,7 +54,7 @@ class Place:
     text: str | None = None
     """The instruction there."""
     member: str | None = None
-    """Of a static archive; or another file, on a path that leads into one."""
+    """The member of a static archive; or the library, where a call path leads into another file."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,9 @@ class Extension:
     functions: int
     example: Place | None = None
     faults: bool = True
-    """False if a CPU without it runs all of these instructions as others."""
+    """False if a CPU without the extension runs all of these instructions as others, such as tzcnt as bsf."""
     places: tuple[Place, ...] | None = None
-    """Each instruction, where a list was asked for."""
+    """Every use, if `--list` named this extension."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class GpuScan:
     ptx: tuple[str, ...]
     fat_binaries: int
     without_code: int | None = None
-    """How many hold nothing that the GPU can run. None if no GPU was named."""
+    """How many fat binaries hold nothing that the GPU can run. None if no GPU was named."""
 
 
 @dataclass(frozen=True)
@@ -87,17 +87,17 @@ class FileScan:
     arch: str | None = None
     extensions: Mapping[str, Extension] = field(default_factory=dict)
     missing: tuple[str, ...] = ()
-    """Used by instructions that would fault, behind a test of the CPU or not."""
+    """The extensions that the CPU lacks and whose instructions would fault, behind a test of the CPU or not."""
     unknown: tuple[str, ...] = ()
     unguarded: tuple[str, ...] = ()
     level: str | None = None
-    """The lowest on which it is not known to fault."""
+    """The lowest CPU level on which the file is not known to fault."""
     sure_level: str | None = None
-    """The lowest on which it is known to run."""
+    """The lowest CPU level on which the file is known to run."""
     start: str | None = None
     """Where `way` begins."""
     way: tuple[Place, ...] = ()
-    """Functions that call one another, and then the instruction."""
+    """The call path to a fault: each function in turn, and then the instruction."""
     figures: str | None = None
     functions: int = 0
     code_bytes: int = 0

@@ -23,11 +23,11 @@ from gdbext.workers import in_parallel
 __all__ = ["Progress", "scan_binaries", "scan_path"]
 
 Progress = Callable[[int, int], None]
-"""Is told how many bytes are done, and of how many."""
+"""A progress callback, given the bytes done and the total."""
 
-_RUN_TIME = re.compile(r"(?:^|/)(?:ld-|lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.)")
-_SHARED_FROM = 16 << 20
-"""All workers share a file of this size. A smaller one goes to one worker."""
+_SYSTEM_RUNTIME = re.compile(r"(?:^|/)(?:ld-|lib(?:c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.)")
+_SMALLEST_TO_SPLIT = 16 << 20
+"""A file of at least this many bytes is split among all workers. A smaller one goes to one, unless it is alone."""
 
 
 def scan_path(
@@ -58,14 +58,14 @@ def scan_binaries(
     together = judged_together(found, binaries.scripts, question, jobs)
     files = tuple(_as_crashed(file) if file.path == question.crashed_in else file for file in together)
     notes = list(binaries.notes)
-    others = [n for n in found[0].needs.libraries if not _RUN_TIME.search(n)] if alone and found[0].needs else []
+    others = [n for n in found[0].needs.libraries if not _SYSTEM_RUNTIME.search(n)] if alone and found[0].needs else []
     if others and not deps and files[0].verdict is Outcome.RUNS:
         notes.append(f"It needs {first_of(others)}, which `gdbext scan --deps` would scan too.")
     return summed_up(name, files, question, notes)
 
 
 def _as_crashed(file: FileScan) -> FileScan:
-    """What happened outweighs what the analysis expects. A setting may have forced a kernel, for one."""
+    """A real crash overrides the analysis, which cannot know, say, that a setting forced an unsupported code path."""
     if file.counts_as is Outcome.FAULTS or file.error:
         return file
     summary = "has faulted on an instruction that the CPU lacks"
@@ -83,7 +83,7 @@ class _Scanner:
         self._total += sum(source.size for source in sources)
         self._advance(0)
         found = {}
-        small = sorted((s for s in sources if s.size < _SHARED_FROM and len(sources) > 1), key=lambda s: -s.size)
+        small = sorted((s for s in sources if s.size < _SMALLEST_TO_SPLIT and len(sources) > 1), key=lambda s: -s.size)
         for source, scanned in zip(small, in_parallel(self._one, small, self._jobs, _killed, batch=2), strict=True):
             found[source] = scanned
             self._advance(source.size)
@@ -96,7 +96,7 @@ class _Scanner:
         return [found[source] for source in sources]
 
     def with_others_probes(self, found: list[Scanned]) -> list[Scanned]:
-        """A library may leave the test to another. Those that stayed undecided are judged again with that known."""
+        """Rescans the undecided files that import a test of the CPU from another file, now that those are known."""
         offered = {library_name(scanned): scanned.probes for scanned in found if scanned.probes}
         again, probes = [], set[str]()
         for scanned in found:
@@ -139,10 +139,10 @@ def _killed(source: Source) -> Scanned:
 
 
 def _needed(found: list[Scanned], run: _Scanner, root: str, cpu: Cpu | None) -> Iterator[Scanned]:
-    """Breadth first, as the loader goes: a name that is already loaded is not looked for again."""
+    """Scans the DT_NEEDED libraries breadth first, like the loader: a name already loaded is not looked for again."""
     given = {(name, s.file.arch) for s in found for name in (library_name(s), os.path.basename(s.file.path))}
     names = set[tuple[str, str | None]]()
-    # glibc has folders of hwcaps for x86-64's levels above the first.
+    # glibc-hwcaps has a subfolder for each x86-64 level above the baseline, searched from the CPU's level down.
     ladder = levels("x86_64")
     reached = ladder[ladder.index(cpu.level) : 0 : -1] if cpu and cpu.level in ladder else ()
     paths = {os.path.realpath(s.source.path) for s in found if s.source}
@@ -154,7 +154,7 @@ def _needed(found: list[Scanned], run: _Scanner, root: str, cpu: Cpu | None) -> 
                 if (key := (os.path.basename(name), scanned.file.arch)) in names or not scanned.needs:
                     continue
                 names.add(key)
-                # One of the given files is taken to be the one, unless the file that needs it says where to look.
+                # A scanned file of this name is taken for the library, unless RPATH or RUNPATH leads to another.
                 own = (*scanned.needs.rpath, *scanned.needs.runpath)
                 path = find_library(name, scanned.needs, inherited, root, reached) if own or key not in given else None
                 if key in given and not (path and path.startswith(own)):

@@ -67,13 +67,13 @@ def _advice(files: list[FileScan], question: Question) -> Iterator[str]:
         elif file.verdict is Outcome.UNSURE and file.unknown and not file.unguarded:
             yield "Say what the CPU has: run `lscpu > cpu.txt` on that machine, and give `--cpu cpu.txt`."
         elif file.stand_in or file.reason in (Reason.UNCLEAR, Reason.EXPORTED, Reason.WRONG_TEST):
-            yield _find_out(files, question.cpu)
+            yield _advice_to_try_it(files, question.cpu)
         if file.reason is Reason.WRONG_TEST:
             name = os.path.basename(file.path)
             yield f"If it faults there, the test in {name} must ask for {listed(file.unguarded)} too."
 
 
-def _find_out(files: list[FileScan], cpu: Cpu | None) -> str:
+def _advice_to_try_it(files: list[FileScan], cpu: Cpu | None) -> str:
     model = _QEMU_MODELS.get(cpu.model.name) if cpu and cpu.model and cpu.source == "option" else None
     where = "here" if cpu and cpu.source == "host" else "on such a CPU"
     where += f", or as `qemu-x86_64 -cpu {model} PROGRAM`" if model else ""

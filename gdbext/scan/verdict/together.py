@@ -1,4 +1,4 @@
-"""What shows only among several files: a call of another's unguarded export, and builds that stand in for others."""
+"""Verdicts that take several files: calls of a library's unguarded exports, and fallback builds of the same code."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def library_name(scanned: Scanned) -> str:
 
 
 def judged_together(found: list[Scanned], scripts: list[Source], question: Question, jobs: int) -> Iterator[FileScan]:
-    found = [_as_kernels(scanned, found) for scanned in found]
+    found = [_excused_by_callers(scanned, found) for scanned in found]
     offered = {library_name(s): s for s in found if s.exposed and s.file.reason in _MAY_BE_CALLED_SAFELY}
     judge = lru_cache(_JUDGES_KEPT)(partial(judge_of, question=question, jobs=jobs))
     for scanned in found:
@@ -44,7 +44,7 @@ def judged_together(found: list[Scanned], scripts: list[Source], question: Quest
             file = replace(file, warnings=tuple(warning for warning in file.warnings if warning != scanned.lone))
         for library in filter(None, map(offered.get, scanned.needs.libraries if scanned.needs else ())):
             if scanned.imports & library.exposed and file.verdict is not Outcome.FAULTS:
-                file = _with_call(scanned, library, judge) or file
+                file = _judged_with_library(scanned, library, judge) or file
         yield file
 
 
@@ -53,8 +53,8 @@ def _callers(library: Scanned, found: list[Scanned]) -> list[Scanned]:
     return [scanned for scanned in found if scanned.needs and name in scanned.needs.libraries]
 
 
-def _as_kernels(library: Scanned, found: list[Scanned]) -> Scanned:
-    """One built for a newer CPU does no harm until it is called, and its callers may test first."""
+def _excused_by_callers(library: Scanned, found: list[Scanned]) -> Scanned:
+    """Softens to unsure a library built for a newer CPU, if loading it is safe and all its callers test the CPU."""
     if library.file.reason is not Reason.WHOLE or not library.starts_safely:
         return library
     users = [caller for caller in _callers(library, found) if caller.imports & library.exposed]
@@ -65,7 +65,7 @@ def _as_kernels(library: Scanned, found: list[Scanned]) -> Scanned:
     return replace(library, file=replace(library.file, verdict=Outcome.UNSURE, reason=Reason.EXPORTED, summary=summary))
 
 
-def _with_call(caller: Scanned, library: Scanned, judge: Callable[[Source], Judge | None]) -> FileScan | None:
+def _judged_with_library(caller: Scanned, library: Scanned, judge: Callable[[Source], Judge | None]) -> FileScan | None:
     theirs = judge(library.source) if library.source else None
     if theirs is None or theirs.elf is None:
         return None
@@ -108,14 +108,14 @@ def _with_stand_in(scanned: Scanned, found: list[Scanned], scripts: list[Source]
     likeness, twin = max(((_likeness(scanned, other), other.file.path) for other in others), default=(0, ""))
     beside = (s for s in others if os.path.dirname(s.file.path) == os.path.dirname(file.path))
     loads = any(s.tests_cpu and "dlopen" in s.imports for s in beside)
-    loads |= for_gpu and bool(scripts)  # by the version of CUDA, under a name that it makes up
-    if likeness >= _ALIKE and (loads or any(_chooses(script, file.path) for script in scripts)):
+    loads |= for_gpu and bool(scripts)  # a script may pick a build by CUDA version, computing its name
+    if likeness >= _ALIKE and (loads or any(_may_pick_by_cpu(script, file.path) for script in scripts)):
         return replace(file, stand_in=twin)
     return file
 
 
 def _likeness(one: Scanned, other: Scanned) -> float:
-    """Builds of the same code have the same symbols, or one's name continues the other's."""
+    """The share of symbols that two files have in common, plus a bonus for neighbours named like foo_avx2 and foo."""
     ours, theirs = one.exports | one.imports, other.exports | other.imports
     shared = len(ours & theirs) / len(ours | theirs) if len(ours) >= _FEWEST_NAMES else 0
     beside = os.path.dirname(one.file.path) == os.path.dirname(other.file.path)
@@ -126,8 +126,8 @@ def _stem(path: str) -> str:
     return os.path.basename(path).partition(".")[0].removeprefix("lib").strip("_")
 
 
-def _chooses(script: Source, path: str) -> bool:
-    """It names the module, and speaks of what CPUs have."""
+def _may_pick_by_cpu(script: Source, path: str) -> bool:
+    """Whether a script may pick this module by CPU: it has the module's name and a word such as "cpu" or "avx"."""
     try:
         text = script.read()[: 1 << 20]
     except InputError:

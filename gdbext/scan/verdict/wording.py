@@ -90,7 +90,7 @@ class Wording:
 
     def lzcnt(self) -> str | None:
         needs, faults = self._needs, self._finding.state in (State.REACHED, State.WHOLE)
-        # Beside an instruction that faults, it is guarded or not along with that one.
+        # In a function that also has a faulting instruction, whatever guards that one guards the lzcnt too.
         alone = self._census.blocked_by(needs.misread) - (set() if faults else self._census.blocked_by(needs.lacking))
         if not alone:
             return None
