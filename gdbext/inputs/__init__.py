@@ -1,1 +1,1 @@
-"""What a path holds, and the `Crash` in it."""
+"""Opens the inputs of `gdbext explain`, detects their kind, and reads a `Crash` from each."""

@@ -1,4 +1,4 @@
-"""Frames from a batch gdb, for a core that is read without one. gdbext has no unwinder of its own."""
+"""Backtraces from `gdb -batch`, for a core that is read outside gdb. gdbext has no unwinder of its own."""
 
 import json
 import os
@@ -14,7 +14,8 @@ __all__ = ["BatchGdb"]
 _TIMEOUT_SECONDS = 300
 _MAX_FRAMES = 64
 _MARK = "gdbext frames: "
-# Demangling every symbol is most of what gdb spends on a large library. Nothing that a core names is run or fetched.
+# Demangling is off because it takes most of gdb's time on a large library. auto-load and debuginfod are off so that
+# nothing that a core names is run or fetched.
 _SETTINGS = (
     "set demangle-style none",
     "set auto-load off",
@@ -63,7 +64,7 @@ class BatchGdb(Debugger):
     def _ask(self, thread_id: int) -> list[tuple[int, str | None, bool]]:
         program = self._program
         main = next((program.image_at(m.end - 1) for m in program.modules.all if program.modules.is_main(m)), None)
-        # Names from a core reach gdb as arguments only, never inside a command.
+        # Names from a core reach gdb as arguments only, never inside a command, where they could inject one.
         command = [self._gdb, "-nx", "-batch", *(word for setting in _SETTINGS for word in ("-iex", setting))]
         command += [f"--core={self._core}", *([f"--se={main.elf.path}"] if main and main.elf else [])]
         command += ["-ex", f"python exec({_SCRIPT!r})"]

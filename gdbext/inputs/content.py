@@ -43,7 +43,8 @@ STDIN = "-"
 MAX_TEXT_BYTES = 256 << 20
 _MAX_CORE_BYTES = 256 << 30
 _HEAD_BYTES = 4096
-# At the start of a line, or after the host's name that `parallel --tag` puts there; or with its keys sorted.
+# A report saved from `--json`. It opens with "schema", at the start of a line or after the host name that
+# `parallel --tag` adds; or with "advice", if a tool has sorted its keys.
 _SAVED = re.compile(rb'(?m)^(?:\S+\t)?\{\s*"schema"\s*:\s*\d|\A\s*\{\s*"advice"\s*:\s*\[')
 
 
@@ -67,7 +68,7 @@ class Options(NamedTuple):
 class Input(NamedTuple):
     name: str
     path: str
-    """Where other programs can open it while it is open here."""
+    """A path by which other programs, such as gdb, can read the data for as long as this input is open."""
     content: Content
     data: Data
 
@@ -96,7 +97,7 @@ def content_of(head: bytes) -> Content:
         return Content.CORE
     if is_compressed(head):
         return Content.COMPRESSED
-    plain = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # as PowerShell saves it, too
+    plain = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")  # drops a BOM and UTF-16's NULs (PowerShell)
     return Content.SAVED if _SAVED.search(plain) else Content.TEXT
 
 
@@ -151,7 +152,7 @@ def _crash_in_core(source: Input, options: Options) -> Crash:
 
 
 def _is_stream(name: str) -> bool:
-    """A shell's `<(command)` is one. A named pipe that may have no writer is not opened."""
+    """Standard input or a shell's `<(command)`. Not a named pipe: opening one that has no writer would block."""
     if name == STDIN:
         return True
     return (
@@ -175,7 +176,7 @@ def _spooled(name: str) -> BinaryIO:
 def _unpack(path: str, name: str, files: ExitStack) -> tuple[Content, str]:
     from gdbext.evidence.cuda.dump import is_gpu_dump
 
-    if is_gpu_dump(path):  # its reader passes over the device's memory
+    if is_gpu_dump(path):  # left compressed: its reader skips the device's memory
         return Content.GPU_DUMP, path
     with open_regular(path) as packed:
         path = _path_of(files.enter_context(unpacked(packed, name, _limit_for)))

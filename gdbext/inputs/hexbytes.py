@@ -19,8 +19,8 @@ _SHOWN = 40
 
 
 def parse_hex(text: str, arch: str = "x86_64") -> bytes:
-    """Where a kernel's `Code:` line marks a byte with <>, the bytes from that one on."""
-    # Disassemblers print these architectures' instructions as numbers, whose bytes are in the other order.
+    """The bytes in `text`. If one is marked with <>, as in a kernel's `Code:` line, those before it are dropped."""
+    # Disassemblers print these architectures' instructions as numbers; in memory they are little-endian.
     if arch in _NUMBERS and re.fullmatch(_NUMBERS[arch], text.strip(), re.IGNORECASE):
         return b"".join(bytes.fromhex(unit.lower().removeprefix("0x"))[::-1] for unit in text.split())
     wanted = text[max(0, text.find("<")) :].removeprefix("Code:")

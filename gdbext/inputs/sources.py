@@ -17,7 +17,7 @@ _HEAD_BYTES = 512
 class Sources(NamedTuple):
     inputs: list[str]
     programs: tuple[str, ...]
-    """Programs and libraries that were named beside the inputs, for those that need them."""
+    """Programs and libraries among the arguments. They are not explained, but searched for the inputs' code."""
 
 
 def sources_for(arguments: list[str], output: str | None) -> Sources:
@@ -37,7 +37,7 @@ def sources_for(arguments: list[str], output: str | None) -> Sources:
             raise InputError(
                 f"{argument} holds no core and no text", "Give a folder of cores, or the cores themselves."
             )
-    if not inputs:  # each then gets its own line of explanation
+    if not inputs:  # only programs were given: treat them as inputs, so that each gets its own message
         return Sources(programs, ())
     return Sources(inputs, tuple(programs))
 

@@ -1,1 +1,1 @@
-"""What a function or a whole file uses."""
+"""Which CPU extensions and vector registers a function or a whole file uses."""

@@ -1,4 +1,4 @@
-"""A function's basic blocks, and which of them a branch decides over."""
+"""A function's control-flow graph: basic blocks, post-dominators and control dependence."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -11,12 +11,12 @@ __all__ = ["Blocks"]
 
 
 class Blocks:
-    """Each block is a number. A jump out of the function goes to a block of its own, which has no instructions."""
+    """Blocks are numbered from 0. A conditional jump out of the function goes to an empty exit block of its own."""
 
     def __init__(
         self, steps: Sequence[Step], entries: Iterable[int], never_return: Collection[int], tail_calls: Collection[int]
     ) -> None:
-        """`never_return` are the addresses of calls, and `tail_calls` those of indirect jumps that are no switch."""
+        """`never_return` holds the addresses of noreturn calls; `tail_calls`, of indirect jumps other than switches."""
         index = {step.address: number for number, step in enumerate(steps)}
         inner = [index[address] for address in entries if address in index]
         leaders = {0, *inner}
@@ -33,9 +33,9 @@ class Blocks:
         self.entries = [bisect_left(firsts, first) for first in dict.fromkeys([0, *inner])]
         self.successors: list[list[int]] = []
         self.leaving: dict[int, int] = {}
-        """For a block that ends in a conditional jump out of the function, the block that stands for the outside."""
+        """For a block that ends in a conditional jump out of the function, the empty exit block that it jumps to."""
         self.fatal: set[int] = set()
-        """Those that end the program."""
+        """The blocks that end in a trap or a noreturn call."""
         block_at = {steps[first].address: block for block, first in enumerate(firsts)}
         indirect = []
         for block, span in enumerate(self.spans):
@@ -53,7 +53,7 @@ class Blocks:
             self.successors.append(following)
         self.spans += [range(0)] * len(self.leaving)
         self.successors += [[] for _ in self.leaving]
-        if indirect:  # a switch goes to what nothing else does
+        if indirect:  # take a switch's cases to be the blocks, other than padding, that have no predecessor
             unreached = set(range(len(firsts))).difference(self.entries, *self.successors)
             cases = sorted(b for b in unreached if any(steps[n].look is not Look.FILLER for n in self.spans[b]))
             for block in indirect:
@@ -61,7 +61,7 @@ class Blocks:
 
     @cached_property
     def order(self) -> list[int]:
-        """The blocks that can be reached, each before its successors but for loops."""
+        """The reachable blocks in reverse postorder: each comes before its successors, except along back edges."""
         seen, finished = set(), []
         for entry in reversed(self.entries):
             stack = [] if entry in seen else [(entry, iter(self.successors[entry]))]
@@ -86,7 +86,7 @@ class Blocks:
         return branch in self.decided_by(branch)
 
     def along(self, ways: Mapping[int, Collection[int]]) -> "Blocks":
-        """The same blocks, entered at the start, with only these successors."""
+        """A subgraph: the same blocks, with block 0 as the only entry and `ways` as each block's successors."""
         part = object.__new__(Blocks)
         part.spans, part.entries, part.leaving, part.fatal = self.spans, [0], self.leaving, self.fatal
         part.successors = [sorted(ways.get(block, ())) for block in range(len(self.spans))]
@@ -96,8 +96,8 @@ class Blocks:
         return self.order if len(self.entries) == 1 else [0]
 
     @cached_property
-    def _inevitable(self) -> list[int]:
-        """The post-dominators of each block, as bits."""
+    def _post_dominators(self) -> list[int]:
+        """The post-dominators of each block, as a bit mask of block numbers."""
         found = [(1 << len(self.spans)) - 1] * len(self.spans)
         changed = True
         while changed:
@@ -111,15 +111,15 @@ class Blocks:
         return found
 
     def decided_by(self, branch: int) -> set[int]:
-        """The blocks that run, or not, by which way this one goes."""
-        inevitable = self._inevitable[branch]
+        """The blocks that are control-dependent on `branch`: reachable from it before any of its post-dominators."""
+        post_dominators = self._post_dominators[branch]
         # In a loop that never ends every block post-dominates, which says nothing.
-        inevitable *= inevitable != (1 << len(self.spans)) - 1
+        post_dominators *= post_dominators != (1 << len(self.spans)) - 1
         found: set[int] = set()
         pending = list(self.successors[branch])
         while pending:
             block = pending.pop()
-            if block not in found and not inevitable >> block & 1:
+            if block not in found and not post_dominators >> block & 1:
                 found.add(block)
                 pending += self.successors[block]
         return found
@@ -133,7 +133,7 @@ class Blocks:
         return found
 
     def leading_to(self, targets: Iterable[int]) -> set[int]:
-        """With the `targets` themselves."""
+        """The blocks from which one of `targets` can be reached, `targets` included."""
         pending = list(found := set(targets))
         while pending:
             pending += (new := set(self._predecessors[pending.pop()]) - found)
@@ -141,16 +141,16 @@ class Blocks:
         return found
 
     def can_avoid(self, targets: Iterable[int], is_guard: Callable[[int], bool]) -> bool:
-        """Whether the guards can keep away from all `targets`, whichever way the other branches go.
+        """Whether the guard branches can steer execution clear of all `targets`, however the other branches go.
 
-        To end the program does not count as keeping away.
+        Going to a `fatal` block, such as a call of `abort`, does not count as steering clear.
         """
         doomed = set(targets)
         pending = list(doomed)
         while pending:
             for block in self._predecessors[pending.pop()]:
-                ways = self.successors[block]
-                if block not in doomed and (not is_guard(block) or all(w in doomed or w in self.fatal for w in ways)):
+                nexts = self.successors[block]
+                if block not in doomed and (not is_guard(block) or all(b in doomed or b in self.fatal for b in nexts)):
                     doomed.add(block)
                     pending.append(block)
         return doomed.isdisjoint(self.entries)

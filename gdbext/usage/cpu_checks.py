@@ -1,4 +1,4 @@
-"""Whether a file ever asks what CPU it is on."""
+"""Whether a file detects CPU features at run time: by CPUID, an ifunc, the C library or /proc."""
 
 from gdbext.elf.file import ElfFile
 from gdbext.elf.relocations import has_ifunc
@@ -9,16 +9,16 @@ from gdbext.isa import architecture
 __all__ = ["CPU_FILES", "CPU_IMPORTS", "checks_cpu"]
 
 _MAX_CODE_BYTES = 8 << 20
-"""A larger file is not read through to answer this."""
+"""A file with more code than this is not searched, and the answer is unknown."""
 _MAX_FUNCTION_BYTES = 1 << 14
 _CPUID = b"\x0f\xa2"
-# What the C library and the compilers' run-time libraries offer for it, and the kernel's own listing.
+# Symbols of libc and the compilers' run-time libraries that report CPU features, and the kernel's files that do.
 CPU_IMPORTS = frozenset(
     {"getauxval", "__getauxval", "elf_aux_info", "__riscv_hwprobe", "__cpu_model", "__cpu_features2"}
     | {"__x86_get_cpu_features", "__x86_get_cpuid_feature_leaf", "_dl_x86_get_cpu_features"}
 )
 CPU_FILES = (b"/proc/cpuinfo", b"/proc/self/auxv")
-_OTHER_SIGNS = (b"sigaction", b"setjmp", b"syscall", b"hwprobe")
+_PROBING_SIGNS = (b"sigaction", b"setjmp", b"syscall", b"hwprobe")
 
 
 def checks_cpu(elf: ElfFile) -> bool | None:
@@ -31,8 +31,8 @@ def checks_cpu(elf: ElfFile) -> bool | None:
     if any(elf.data.find(name) >= 0 for name in CPU_FILES):
         return True
     if elf.header.machine.name not in ("x86_64", "i386"):
-        # Elsewhere a process cannot ask the CPU itself, but it may probe or ask the kernel.
-        return None if any(elf.data.find(sign) >= 0 for sign in _OTHER_SIGNS) or not elf.section(".dynsym") else False
+        # Only x86 has CPUID. Elsewhere a program may try an instruction under a SIGILL handler, or make a system call.
+        return None if any(elf.data.find(sign) >= 0 for sign in _PROBING_SIGNS) or not elf.section(".dynsym") else False
     table = file_unwind_table(elf)
     isa = architecture(elf.header.machine.name)
     answer: bool | None = False

@@ -43,14 +43,14 @@ class VectorUsage:
     instructions: int
     widest_bits: int
     registers: Mapping[str, Access]
-    """How many instructions read and write each."""
+    """How many instructions read and write each register."""
     extensions: Mapping[str, int]
     missing: tuple[str, ...] | None
-    """Those whose absence makes an instruction fault. None where there is no CPU to judge by."""
+    """The extensions whose absence makes an instruction fault. None where there is no CPU to judge by."""
     unknown: tuple[str, ...] = ()
     disabled: tuple[str, ...] = ()
     would_fault: tuple[FaultingInstruction, ...] = ()
-    """The first few of `faulting` instructions."""
+    """The first few instructions that would fault; `faulting` counts them all."""
     faulting: int = 0
     undecoded_bytes: int = 0
     values: Mapping[str, RegisterValue | None] | None = None

@@ -1,4 +1,4 @@
-"""How instructions come to be in a file, which bears on what their presence shows."""
+"""Tells instructions that a compiler emits by itself from those written by hand, which say nothing of `-march`."""
 
 from gdbext.isa.instruction import Demand
 
@@ -16,10 +16,10 @@ _CRYPTOGRAPHY = frozenset(
 
 
 def for_the_system(demand: Demand) -> bool:
-    """It manages threads, memory or the CPU's state. Only run-time libraries do, and they are written with care."""
+    """Whether the instruction manages threads, memory or CPU state, as only carefully written run-time libraries do."""
     return demand.needs <= _SYSTEM
 
 
 def compiled(demand: Demand) -> bool:
-    """A compiler writes it of its own accord, given a `-march`."""
+    """Whether a compiler emits the instruction for ordinary code, given a `-march` that allows it."""
     return demand.needs.isdisjoint(_SYSTEM | _CRYPTOGRAPHY)

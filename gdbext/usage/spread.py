@@ -23,7 +23,7 @@ _SAMPLE = 500
 _BYTES_PER_FUNCTION = 1536
 _SLICES = 20
 _FEWEST_FUNCTIONS = 60
-"""Below this, shares mean little."""
+"""With fewer functions than this, proportions mean little."""
 _FEWEST_VECTOR_FUNCTIONS = 10
 _WHOLE_SHARE_OF_VECTOR_CODE = 0.8
 _BASELINE_SHARE_OF_VECTOR_CODE = 0.3
@@ -44,12 +44,12 @@ class Built(Enum):
 class Spread(NamedTuple):
     built: Built
     functions: int
-    """How many were looked at."""
+    """How many functions were sampled."""
     using: int
-    """Of those, the ones that use the extension, or another that comes with it."""
+    """How many of the sampled functions use the extension, or another of its family or level."""
     newer: int = 0
     older: int = 0
-    """Those with vector code in the encoding that supersedes the baseline's, and those with the baseline's alone."""
+    """`newer` counts functions that use the superseding encoding (AVX); `older`, those with only the legacy (SSE)."""
 
     @property
     def is_of_few(self) -> bool:
@@ -83,9 +83,9 @@ def sampled(table: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int]]:
 def measure_spread(
     functions: Sequence[Mapping[Demand, int]], arch: str, missing: frozenset[str], checked: bool | None
 ) -> Spread:
-    """`functions` is in the order of the file. `checked` says whether it tests the CPU anywhere, if that is known."""
+    """`functions` is in address order. `checked` says whether the file tests the CPU anywhere; None if unknown."""
     demands = {demand for function in functions for demand in function}
-    related = {d for d in demands if d.faults and any(_akin(arch, a, b) for a in d.needs for b in missing)}
+    related = {d for d in demands if d.faults and any(_go_together(arch, a, b) for a in d.needs for b in missing)}
     superseding = {demand.superseded_by for demand in demands if demand.superseded_by} | {"avx"}
     modern = {d for d in demands if any(_builds_on(arch, name, superseding) for name in d.needs)}
     using = [index for index, function in enumerate(functions) if not related.isdisjoint(function)]
@@ -95,31 +95,33 @@ def measure_spread(
     def result(built: Built) -> Spread:
         return Spread(built, len(functions), len(using), newer, older)
 
-    telling = newer + older >= _FEWEST_VECTOR_FUNCTIONS and len(functions) >= _FEWEST_FUNCTIONS
-    older_share = older / (newer + older) if telling else None
-    # Only an extension from the superseding one's own generation on can be judged by what it left behind.
+    enough_samples = newer + older >= _FEWEST_VECTOR_FUNCTIONS and len(functions) >= _FEWEST_FUNCTIONS
+    older_share = older / (newer + older) if enough_samples else None
+    # Leftover legacy SSE is evidence only if a missing extension builds on AVX, or is of the same level as AVX.
     comparable = any(_builds_on(arch, name, superseding) or _same_level(arch, name, superseding) for name in missing)
     if comparable and older_share is not None and older_share >= _BASELINE_SHARE_OF_VECTOR_CODE:
         return result(Built.UNCHECKED if checked is False else Built.DISPATCHED)
     if older_share is not None and 1 - older_share >= _WHOLE_SHARE_OF_VECTOR_CODE and missing & superseding:
         return result(Built.WHOLE)
-    # For an extension of a level, only its own instructions count here: -mavx alone spreads as far as x86-64-v3.
+    # Cut the file into equal slices, and count those that use the extension. Plain AVX instructions are left out:
+    # -mavx alone spreads them as widely as -march=x86-64-v3 does.
     own = {d for d in related if not d.needs <= superseding}
     slices = {index * _SLICES // len(functions) for index in using if not own.isdisjoint(functions[index])}
     if len(functions) >= _FEWEST_FUNCTIONS and len(slices) >= _WHOLE_SHARE_OF_SLICES * _SLICES:
         return result(Built.WHOLE)
     if checked is not False:
         return result(Built.UNCLEAR)
-    # A small file has no slices to count. But if it never asks, most of it, or all of its vector code, is proof enough.
-    unasked = {d for d in demands if d.faults and d.needs & missing and compiled(d)}
-    hit = sum(not unasked.isdisjoint(function) for function in functions)
+    # A small file has too few functions for slices. If it never tests the CPU, it counts as wholly built for the
+    # extension when most functions use it, or when enough do and none has only legacy SSE.
+    compiler_emitted = {d for d in demands if d.faults and d.needs & missing and compiled(d)}
+    hit = sum(not compiler_emitted.isdisjoint(function) for function in functions)
     most = hit >= 2 and 2 * hit > len(functions)
     no_older = hit >= 3 and not older and hit >= WHOLE_SHARE_WITHOUT_OLDER * len(functions)
     return result(Built.WHOLE if most or no_older else Built.UNCHECKED)
 
 
-def _akin(arch: str, name: str, other: str) -> bool:
-    """Whether one compiler option brings both."""
+def _go_together(arch: str, name: str, other: str) -> bool:
+    """Whether one compiler option enables both extensions: they are of the same family or the same level."""
     return feature(arch, name).family == feature(arch, other).family or _same_level(arch, name, {other})
 
 

@@ -48,7 +48,7 @@ def _summary(failure: CudaFailure) -> str:
 
 
 def _bare_name(kernel: str) -> str:
-    """The rows below have its signature."""
+    """The name without template arguments or parameters, for the summary. The report's rows give the signature."""
     name = re.split(r"[<(](?!anonymous)", kernel.removeprefix("void "), maxsplit=1)[0]
     return name or kernel
 

@@ -34,10 +34,10 @@ _REASONS = {
 }
 # The driver's own kernels are never the program's problem.
 _DRIVER_FILE = re.compile(r"libcuda\.so|libcudadebugger\.|libnvidia-")
-# These keep fat binaries for single GPUs and choose among them, so on any GPU many do not fit.
+# NVIDIA's libraries keep a fat binary per GPU and choose at run time, so on any GPU many of them do not fit.
 _NVIDIA_LIBRARY = re.compile(r"lib(?:cu(?:blas|dnn|fft|rand|solver|sparse|tensor)|nccl|npp|nvinfer|nvjpeg|nvshmem)")
 _PYTORCH = re.compile(r"/torch/|libtorch|libc10")
-_WARNED_OF = "PyTorch"
+_PYTORCH_WARNING = "PyTorch"  # stands in for a file's name where the targets come from PyTorch's pasted warning
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class _File:
     name: str
     binaries: tuple[FatBinary, ...]
     suspects: tuple[FatBinary, ...] = ()
-    """Those that can cause the error."""
+    """The fat binaries that can cause the error."""
     why: Fit | None = None
 
     @property
-    def wholly(self) -> bool:
-        """A library may keep a fat binary for each GPU and choose among them, so a part proves less."""
+    def all_suspect(self) -> bool:
+        """Stronger evidence than a few suspects, as a library may keep a fat binary per GPU and choose among them."""
         return len(self.suspects) == len(self.binaries)
 
 
@@ -59,16 +59,16 @@ def image_findings(case: Case) -> tuple[dict[str, str], list[str]]:
     failure = case.crash.cuda
     assert failure is not None and failure.error is not None
     gpu = target_named(failure.gpu or "")
-    files = [_judged(name, binaries, gpu, failure) for name, binaries in _holders(case, failure)]
+    files = [_with_suspects(name, binaries, gpu, failure) for name, binaries in _files_with_gpu_code(case, failure)]
     caller = os.path.basename(case.crash.caller.file or "") if case.crash.caller else None
     if _ptx_was_too_new(failure):
         files.sort(key=lambda file: _newest_ptx(_images(file.binaries)) or (0, 0), reverse=True)
-    files.sort(key=lambda file: (not file.suspects, file.name != caller, not file.wholly))
+    files.sort(key=lambda file: (not file.suspects, file.name != caller, not file.all_suspect))
     suspects = [file for file in files if file.suspects]
     return _rows(files, suspects, gpu, failure), list(_steps(case, files, suspects, gpu, failure))
 
 
-def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatBinary, ...]]]:
+def _files_with_gpu_code(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatBinary, ...]]]:
     for elf in {elf.path: elf for elf in case.crash.local_files}.values():
         name = os.path.basename(elf.path)
         binaries = () if _DRIVER_FILE.match(name) else tuple(b for b in fat_binaries(elf) if b.images and not b.empty)
@@ -76,10 +76,10 @@ def _holders(case: Case, failure: CudaFailure) -> Iterator[tuple[str, tuple[FatB
             yield name, binaries
     named = ((target_named(name), name.startswith("compute_")) for name in failure.built_for)
     if images := tuple(GpuCode(target, (0, 0) if is_ptx else None) for target, is_ptx in named if target):
-        yield _WARNED_OF, (FatBinary(images),)
+        yield _PYTORCH_WARNING, (FatBinary(images),)
 
 
-def _judged(name: str, binaries: tuple[FatBinary, ...], gpu: GpuTarget | None, failure: CudaFailure) -> _File:
+def _with_suspects(name: str, binaries: tuple[FatBinary, ...], gpu: GpuTarget | None, failure: CudaFailure) -> _File:
     if gpu is None or (_NVIDIA_LIBRARY.match(name) and fit(_images(binaries), gpu) is Fit.SASS):
         return _File(name, binaries)
     if failure.error and failure.error.kind != "ptx":
@@ -88,8 +88,8 @@ def _judged(name: str, binaries: tuple[FatBinary, ...], gpu: GpuTarget | None, f
         blamed = {Fit.DRIVER_TOO_OLD, Fit.PTX_IF_DRIVER}
     else:
         blamed = {Fit.DRIVER_TOO_OLD, Fit.PTX_IF_DRIVER, Fit.PTX}
-    # PyTorch's warning does not give the version of its PTX, so the driver cannot be held against it.
-    driver = None if name == _WARNED_OF else failure.driver
+    # PyTorch's warning does not give the version of its PTX, so it cannot be compared with the driver's.
+    driver = None if name == _PYTORCH_WARNING else failure.driver
     suspects = tuple(binary for binary in binaries if binary.fit(gpu, driver) in blamed)
     return _File(name, binaries, suspects, fit(_images(suspects), gpu, driver) if suspects else None)
 
@@ -121,7 +121,7 @@ def _described(file: _File, gpu: GpuTarget | None) -> str:
     held = _contents(_images(file.suspects or file.binaries))
     if file.why is None:
         return f"{file.name} has {held}"
-    part = "" if file.wholly else f", in {len(file.suspects)} of its {len(file.binaries)} fat binaries,"
+    part = "" if file.all_suspect else f", in {len(file.suspects)} of its {len(file.binaries)} fat binaries,"
     return f"{file.name} has{part} {held}. For {gpu}, {_REASONS[file.why]}."
 
 
@@ -158,7 +158,7 @@ def _steps(
         yield "`cuobjdump -lelf -lptx FILE` lists the GPUs that a program or library was built for."
     if suspects or not files or gpu is None:
         yield from _rebuild(case, suspects, gpu)
-    if suspects and not any(file.wholly for file in suspects):
+    if suspects and not any(file.all_suspect for file in suspects):
         yield (
             "Only a part of the code does not fit, and the program may never use that part. If so, look at code that "
             "it loads or compiles at run time."
@@ -176,13 +176,13 @@ def _newer_driver(suspects: list[_File], gpu: GpuTarget | None, driver: str | No
 
 def _rebuild(case: Case, suspects: list[_File], gpu: GpuTarget | None) -> Iterator[str]:
     in_torch = any(_PYTORCH.search(path) for path in case.crash.libraries)
-    names = list(dict.fromkeys(file.name for file in suspects if file.wholly or file is suspects[0]))
+    names = list(dict.fromkeys(file.name for file in suspects if file.all_suspect or file is suspects[0]))
     what = listed(names[:_MAX_FILES], "or") or "the code"
     if gpu is None:
         flags = "`TORCH_CUDA_ARCH_LIST=N.N`" if in_torch else "`-gencode arch=compute_NN,code=sm_NN`"
         yield f"Install a build that has SASS for your GPU, or rebuild with {flags}."
         return
-    if _WARNED_OF in names or any(name.startswith("libtorch") for name in names):
+    if _PYTORCH_WARNING in names or any(name.startswith("libtorch") for name in names):
         check = "`torch.cuda.get_arch_list()` shows what one has"
         yield f"Install a PyTorch build that covers {gpu}{_toolkits(gpu)}; {check}."
         yield f"Or build it from source with `{torch_arch_list(gpu)}`."

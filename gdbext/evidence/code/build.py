@@ -23,7 +23,8 @@ _MANGLINGS = (
 _MAX_RECORD_BYTES = 1 << 20
 _MAX_SEARCH_BYTES = 32 << 20
 _RUST_START_UP = b"drop of the panic payload panicked"  # in `std::rt::lang_start_internal`
-# rustc has the linker drop what is unused. A program that imports all of these has kept the whole of Rust's `std`.
+# rustc has the linker drop unused code. A program that imports all of these has kept the whole of Rust's `std`, so
+# finding the start-up code in it does not show that `main` is Rust's.
 _WHOLE_STD = (b"lchown\0", b"chroot\0", b"getaddrinfo\0", b"socketpair\0")
 _PT_INTERP = 3
 _ET_EXEC = 2
@@ -37,9 +38,9 @@ class Build:
     """As `gcc 12.2.0`."""
     language: str | None
     flags: tuple[str, ...]
-    """Those that bear on the CPU or on traps. Empty also where the compiler recorded none."""
+    """The options that affect the instruction set or traps. Also empty if the compiler recorded no options."""
     source: str
-    """`dwarf`, `go-build-info`, `symbol`; or, of the file as a whole, `command-line`, `comment`, `note`."""
+    """Read from `dwarf`, `go-build-info`, `symbol` or, file-wide, `command-line`, `comment`, `note`."""
     isa_level: str | None = None
     """As `x86-64-v3`, where the file is marked as needing more than the baseline."""
     native: bool = False
@@ -56,7 +57,7 @@ def build_of(elf: ElfFile, address: int, sysroot: str = "") -> Build | None:
 
 def _of_go(elf: ElfFile, address: int) -> Build | None:
     function = go_function_at(elf, address)
-    # C that cgo links in is not Go's, though the table may list it.
+    # Go's pclntab may also list C functions that cgo linked in. Go's own names have a dot or start with `rt0_`.
     if function is None or (elf.section(".dynamic") and not re.search(r"\.|^_?rt0_", function[0])):
         return None
     version, settings = go_build_info(elf) or (None, [])
@@ -71,7 +72,7 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
     mangled = next((language for pattern, language in _MANGLINGS if symbol and re.match(pattern, symbol[0])), None)
     if unit and unit.producer:
         if unit.producer.startswith("GNU GIMPLE"):
-            return _of_merged(holder, sysroot, compiler_in(unit.producer), mangled)
+            return _of_lto(holder, sysroot, compiler_in(unit.producer), mangled)
         language = unit.language or mangled
         build = _from_text(unit.producer, language, "dwarf")
         if " -" in unit.producer or language not in ("c", "c++"):
@@ -89,8 +90,8 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
     return Build(compiler, mangled, (), "comment") if compiler or mangled else None
 
 
-def _of_merged(holder: ElfFile, sysroot: str, compiler: str | None, mangled: str | None) -> Build:
-    """gcc's link-time optimiser records the link's options, yet each function keeps those of its own source file."""
+def _of_lto(holder: ElfFile, sysroot: str, compiler: str | None, mangled: str | None) -> Build:
+    """gcc's LTO unit records the link's options, but functions keep their source file's: use those, if all agree."""
     sources = [unit for unit in units(holder, sysroot) if re.match(r"GNU (?!GIMPLE).* -flto", unit.producer or "")]
     languages = {unit.language for unit in sources}
     language = mangled or (languages.pop() if len(languages) == 1 else None)
@@ -103,7 +104,7 @@ def _from_text(text: str, language: str | None, source: str) -> Build:
 
 
 def _command_line(elf: ElfFile, language: str | None) -> Build | None:
-    """-frecord-gcc-switches does not say which code a line belongs to, so it counts only where all lines agree."""
+    """-frecord-gcc-switches does not say which code each command line built, so all of them must agree."""
     lines = _strings(elf, ".GCC.command.line")
     builds = {_from_text(line, language, "command-line") for line in lines}
     if len(builds) != 1:
@@ -121,7 +122,7 @@ def _strings(elf: ElfFile, name: str) -> list[str]:
 
 
 def _is_stripped_rust_program(elf: ElfFile) -> bool:
-    """Rust's start-up code is linked only where `main` is Rust's; one that merely uses a Rust library lacks it."""
+    """Rust's start-up code is linked only where `main` is Rust's; a program that only uses a Rust library lacks it."""
     constants = elf.section(".rodata")
     program = elf.header.type == _ET_EXEC or any(segment.type == _PT_INTERP for segment in elf.segments)
     if constants is None or not program or any(not table.dynamic for table in symbol_tables(elf)):

@@ -1,4 +1,4 @@
-"""Of a recorded command line, the compiler's name and the options that bear on the CPU or on traps."""
+"""Parses a recorded command line for the compiler's name and the options that affect the instruction set or traps."""
 
 import re
 from itertools import takewhile
@@ -30,15 +30,15 @@ _TRAP = r"-fsanitize(?![\w-]*list=)[\w=,-]{0,200}|-ftrapv|-funreachable-traps"
 
 
 def compiler_in(text: str) -> str | None:
-    """As `gcc 12.2.0`."""
+    """The compiler's name and version, such as `gcc 12.2.0`."""
     head = text[:200].partition(" -")[0]
     return next((f"{name} {found[1]}" for pattern, name in _COMPILERS if (found := re.search(pattern, head))), None)
 
 
 def flags_in(text: str) -> tuple[str, ...]:
-    """Those in effect: a later option overrides an earlier one."""
+    """The CPU and trap options in effect: a later option overrides an earlier one."""
     words = text.split()
-    spelled_out = _expansion(words)
+    spelled_out = _native_expansion(words)
     flags: dict[str, str] = {}
     for word in words[: spelled_out.start] + words[spelled_out.stop :]:
         if cpu := re.fullmatch(_CPU, word):
@@ -52,11 +52,11 @@ def flags_in(text: str) -> tuple[str, ...]:
 
 def is_native(text: str) -> bool:
     words = text.split()
-    return bool(_expansion(words)) or any(flag.endswith("=native") for flag in flags_in(text))
+    return bool(_native_expansion(words)) or any(flag.endswith("=native") for flag in flags_in(text))
 
 
-def _expansion(words: list[str]) -> range:
-    """gcc replaces -march=native by a CPU's name, then -mX or -mno-X for every feature from MMX on, then tuning."""
+def _native_expansion(words: list[str]) -> range:
+    """The indices of the -mX and -mno-X options, one per feature from -mmmx on, that gcc expands -march=native to."""
     for at, word in enumerate(words[:-1], 1):
         if word.startswith("-march=") and words[at] == "-mmmx":
             run = list(takewhile(lambda w: w.startswith("-m") and "=" not in w, words[at:]))

@@ -10,13 +10,13 @@ __all__ = ["named_calls"]
 
 
 def named_calls(program: Program, function: Function) -> Iterator[tuple[int, str]]:
-    """Where the function calls a named one, directly or through the linkage table."""
+    """The address and the callee's name of each call or tail call, direct or through the PLT or GOT."""
     extent = function.extent
     image = program.image_at(extent.start)
     slots: dict[int, int] = {}
     for call in function.instructions:
-        leaves = call.flow is Flow.JUMP and not extent.start <= (call.target or 0) < extent.end
-        if call.address is None or not (call.flow is Flow.CALL or leaves):
+        tail_call = call.flow is Flow.JUMP and not extent.start <= (call.target or 0) < extent.end
+        if call.address is None or not (call.flow is Flow.CALL or tail_call):
             continue
         if slot := call.slot or (call.target and program.stub_slot(call.target)):
             slots[call.address] = slot

@@ -1,4 +1,4 @@
-"""C++ and Rust names through `c++filt`, where there is one."""
+"""Demangles C++ and Rust names with `c++filt`, if it is installed."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -12,7 +12,7 @@ _RUST_HASH = re.compile(r"::h[0-9a-f]{16}(\.llvm\.\d+)?$|(?<=\w)\[[0-9a-f]{12,16
 
 
 def readable_name(name: str, by_gdb: Callable[[str], str | None] | None = None) -> str:
-    """Without a symbol version, and demangled."""
+    """The name demangled, without its `@VERSION` suffix or Rust's hash."""
     name = name.partition("@")[0] or name
     if not _MANGLED.fullmatch(name):
         return name
@@ -20,7 +20,7 @@ def readable_name(name: str, by_gdb: Callable[[str], str | None] | None = None) 
 
 
 def readable_names(names: Iterable[str]) -> dict[str, str]:
-    """Likewise, with one run of `c++filt` for them all."""
+    """`readable_name` of each name, with one run of `c++filt` for them all."""
     plain = {name: name.partition("@")[0] or name for name in names}
     mangled = sorted(set(filter(_MANGLED.fullmatch, plain.values())))
     found = dict(zip(mangled, demangle("\n".join(mangled)).splitlines() if mangled else (), strict=False))

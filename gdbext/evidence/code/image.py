@@ -32,7 +32,7 @@ class FileProblem(NamedTuple):
     path: str
     """The file that was looked at."""
     build_id: str | None = None
-    """That file's, where it is another build."""
+    """The build-id of that file, if `kind` is `another-build`."""
 
     @property
     def state(self) -> str:
@@ -43,11 +43,11 @@ class Image(NamedTuple):
     module: Module
     main: bool
     build_id: str | None
-    """As the process had it in memory."""
+    """The build-id in the process's memory."""
     header: Header | None
     segments: list[Segment]
     elf: ElfFile | None = None
-    """None unless nothing speaks against its being the right build."""
+    """The file on disk. None if it is missing, unreadable, or shown to be another build."""
     verified: bool = False
     problem: FileProblem | None = None
     passed_over: str | None = None
@@ -66,14 +66,14 @@ class Image(NamedTuple):
 
 
 def load_image(target: Target, modules: Modules, module: Module, address: int, search: Search) -> Image:
-    """`address` is code within the module: where the process's copy of it is at hand, the file must agree with it."""
+    """`address` is code in the module. Without a build-id, the file must match the process's bytes there, if any."""
     header, segments = modules.headers(module.start) or (None, [])
     module = module.placed(segments, address) if segments else module
     wanted = _build_id_in_memory(target, module, header, segments) if header else None
     main = modules.is_main(module)
     problems = []
     unverified = None
-    for path, chosen in _candidates(target, module, address, main, search):
+    for path, trusted in _candidates(target, module, address, main, search):
         try:
             elf = ElfFile(path)
         except InputError:
@@ -89,14 +89,14 @@ def load_image(target: Target, modules: Modules, module: Module, address: int, s
         replaced = module.deleted and path == module.path
         if recorded or replaced or _differs(target, image, elf, address):
             problems.append(FileProblem("another-build", path, elf.build_id))
-        elif chosen and unverified is None:
+        elif trusted and unverified is None:
             unverified = image
     missing = FileProblem("missing", _under(search.sysroot, module.path))
     return unverified or Image(module, main, wanted, header, segments, problem=problems[0] if problems else missing)
 
 
 def _candidates(target: Target, module: Module, address: int, main: bool, search: Search) -> Iterator[tuple[str, bool]]:
-    """Paths to try, and for each whether it is more than a guess, which only a build-id could confirm."""
+    """Paths to try, each with whether it is trusted. An untrusted path is a guess, used only if build-ids match."""
     debugger = target.debugger
     paths = [(search.executable or debugger.executable if main else debugger.file_for(address), True)]
     if target.origin is Origin.PROCESS:
@@ -107,16 +107,16 @@ def _candidates(target: Target, module: Module, address: int, main: bool, search
     paths += [(os.path.join(folder, name), True) for folder in search.folders]
     if search.sysroot:
         paths += [(_under(search.sysroot, module.path), True), (os.path.join(search.sysroot, name), True)]
-    # qemu's -L falls back on the host's own files, and only its targets list no mappings.
+    # With a sysroot, trust the host's file only if no mappings are listed, as under qemu, whose -L falls back on it.
     paths.append((module.path, not search.sysroot or not target.mappings))
     if target.origin is Origin.CORE:
         folder = os.path.dirname(target.name)
         paths += [(os.path.join(folder, module.path), not search.sysroot), (os.path.join(folder, name), False)]
     seen = set()
-    for path, chosen in paths:
+    for path, trusted in paths:
         if path and path not in seen and "\0" not in path:
             seen.add(path)
-            yield path, chosen
+            yield path, trusted
 
 
 def _under(sysroot: str | None, path: str) -> str:
@@ -124,7 +124,7 @@ def _under(sysroot: str | None, path: str) -> str:
 
 
 def _build_id_in_memory(target: Target, module: Module, header: Header, segments: list[Segment]) -> str | None:
-    # By address, not in the first page: patchelf moves the notes of many wheels to the end of the file.
+    # Follow PT_NOTE rather than search the first page: patchelf moves the notes of many wheels to the end of the file.
     bias = module.start - link_base(segments)
     tables = [(bias + s.address, min(s.file_size, _MAX_NOTE_BYTES), s.align) for s in segments if s.type == PT_NOTE]
     return build_id_in(
@@ -133,15 +133,15 @@ def _build_id_in_memory(target: Target, module: Module, header: Header, segments
 
 
 def _differs(target: Target, image: Image, elf: ElfFile, address: int) -> bool:
-    """Whether the file contradicts what there is of the process's own copy: the first page, and the code."""
+    """Whether the file differs from the process's memory, where readable, in its first page or that of `address`."""
     if elf.header.machine != target.machine or not elf.loads:
         return True
     linked = address - image.bias
     if file_offset(elf.segments, linked) is None or image.offset(address) != file_offset(elf.segments, linked):
         return True
-    constant = [segment for segment in elf.loads if not segment.writable]
+    read_only = [segment for segment in elf.loads if not segment.writable]
     for place in (link_base(elf.segments), linked // _PAGE * _PAGE):
-        if any(s.address <= place < s.address + s.file_size for s in constant):
+        if any(s.address <= place < s.address + s.file_size for s in read_only):
             on_disk = elf.read(place, _PAGE)
             if not on_disk.startswith(target.read(image.bias + place, len(on_disk))):
                 return True

@@ -14,7 +14,7 @@ from gdbext.evidence.targets.target import Frame
 
 __all__ = ["locate", "locate_fully", "package_of"]
 
-# The loader also runs destructors, and resolves lazy bindings long after loading.
+# Under these functions, a dynamic loader frame means destructors or lazy binding, not the loading of a library.
 _NOT_LOADING = ("exit", "__run_exit_handlers", "_dl_fini", "dlclose", "_dl_close", "_dl_fixup", "_dl_runtime_resolve")
 _OUTERMOST = {"main", "start_thread", "clone", "clone3"}
 

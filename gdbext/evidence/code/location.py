@@ -14,7 +14,7 @@ class Location:
     address: Address | None = None
     file: str | None = None
     offset: Address | None = None
-    """In the file."""
+    """The byte offset in `file`."""
     file_address: Address | None = None
     """The link-time address, which objdump and addr2line take."""
     build_id: str | None = None

@@ -32,13 +32,13 @@ class Module(NamedTuple):
     """Where the file's first byte is mapped."""
     end: int
     deleted: bool = False
-    """It was unlinked or replaced while the process ran."""
+    """The file was unlinked or replaced while the process ran."""
     mappings: tuple[Mapping, ...] = ()
     bias: int | None = None
-    """What the loader added to its addresses, where the loader's list is the source."""
+    """The load bias (`l_addr`). Set only for a module that was found through the dynamic loader's `link_map`."""
 
     def placed(self, segments: list[Segment], address: int) -> "Module":
-        """With `start` worked out from the file's layout, for `address`: the process may have mapped it twice."""
+        """A copy whose `start` is that of the instance containing `address`: a process may map a file twice."""
         if self.bias is not None:
             return self._replace(start=self.bias + link_base(segments))
         offsets = [address - m.start + m.offset for m in self.mappings if m.start <= address < m.end]
@@ -61,7 +61,7 @@ class Modules:
     @cached_property
     def all(self) -> list[Module]:
         target = self._target
-        # A library can be loaded from memory; other such mappings are a JIT compiler's.
+        # A memfd that starts with an ELF header is a library loaded from memory. Other memfds are taken for JIT code.
         loaded = {m.path for m in target.mappings if m.path.startswith(_MEMFD) and target.read(m.start, 4) == MAGIC}
         files = [m for m in target.mappings if m.path in loaded or not m.path.startswith(_ANONYMOUS)]
         return _group(files) or self._from_link_map()
@@ -88,7 +88,7 @@ class Modules:
         return (header, segments) if header and segments else None
 
     def runtime_data(self) -> list[tuple[int, bytes]]:
-        """The C library's start-up data: the dynamic loader's, or a static program's own."""
+        """(address, bytes) of libc's start-up state: the writable data of the dynamic loader or a static program."""
         auxv = self._target.auxv
         start = auxv.get(AT_BASE) or self._main_start
         if not start:
@@ -101,7 +101,7 @@ class Modules:
             near = (r for r in self._target.regions if start <= r.start < limit and not r.executable)
             spans = [(region.start, region.end - region.start) for region in near]
         if not auxv.get(AT_BASE) and not self._target.mappings:
-            # The loader may have been run as a program, and then nothing says where it is.
+            # The loader may have been run as a program, and then AT_BASE is 0. So add every small data region.
             small = (r for r in self._target.regions if not r.executable and r.end - r.start <= _SMALL_BYTES)
             spans = list({*spans, *((region.start, region.end - region.start) for region in small)})
         blocks, budget = [], _MAX_DATA_BYTES
@@ -122,7 +122,7 @@ class Modules:
         return end
 
     def _from_link_map(self) -> list[Module]:
-        """qemu's cores and remote targets list no mappings, so ask the dynamic loader's own list."""
+        """qemu's cores and remote targets list no mappings, so walk the dynamic loader's `link_map` list."""
         target = self._target
         modules = []
         seen: set[int] = set()
@@ -133,7 +133,7 @@ class Modules:
             if len(words := read_words(target, entry, _LINK_MAP_WORDS)) < _LINK_MAP_WORDS:
                 break
             start, name, dynamic, entry = words
-            # Linkers put the dynamic section after the code.
+            # Linkers put the dynamic section after the code, so its address serves as the module's end.
             if len(seen) == 1:
                 main_end = dynamic
             elif path := read_string(target, name) or (start == target.auxv.get(AT_BASE) and "ld.so"):
@@ -166,7 +166,7 @@ class Modules:
         return self._search_r_debug()
 
     def _search_r_debug(self) -> int:
-        """Without the program's headers, `r_debug` is known by its last field: the loader's own address."""
+        """With no DT_DEBUG to follow, find `r_debug` by its last field, `r_ldbase`, which equals AT_BASE."""
         target = self._target
         base = target.auxv.get(AT_BASE)
         if not base:
@@ -188,7 +188,8 @@ def _group(mappings: list[Mapping]) -> list[Module]:
     runs: list[list[Mapping]] = []
     for mapping in sorted(mappings):
         previous = runs[-1][-1] if runs else None
-        # lld maps the first page of a small file several times over; only a gap shows that the file is mapped anew.
+        # A small file linked by lld has several mappings at offset 0. So a second instance of a file starts only
+        # where the offset returns to 0 from a higher one.
         if previous and previous.path == mapping.path and (mapping.offset or not previous.offset):
             runs[-1].append(mapping)
         else:

@@ -53,7 +53,7 @@ class Program:
         return self.target.machine.name in ARCHITECTURES
 
     def note_state(self, pc: int | None, registers: Mapping[str, int]) -> None:
-        """Only the registers show for sure whether the code at pc is Arm or Thumb."""
+        """Records whether the code at `pc` is Arm or Thumb, which only the status register shows for sure."""
         if pc is not None and (name := platform(self.target.machine.name).instruction_set(registers)):
             self._instruction_sets[pc] = name
 
@@ -64,7 +64,7 @@ class Program:
         return self._images[module] if module else None
 
     def code(self, address: int, size: int) -> tuple[bytes, CodeSource | None]:
-        """As many of these bytes as can be had, and where the first of them came from."""
+        """Up to `size` bytes, from memory and then from the file, and where the first byte came from."""
         data = self.target.read(address, size)
         image = self.image_at(address) if len(data) < size else None
         rest = image.elf.read(address + len(data) - image.bias, size - len(data)) if image and image.elf else b""
@@ -97,10 +97,10 @@ class Program:
         if symbol:
             name, start, size = symbol
             return Extent(self.readable(name), image.bias + start, image.bias + start + size, "symbol")
-        unwound = self._unwound(image, linked)
-        if unwound is None:
+        bounds = self._unwind_bounds(image, linked)
+        if bounds is None:
             return None
-        start, end = (image.bias + edge for edge in unwound)
+        start, end = (image.bias + edge for edge in bounds)
         return Extent(self._name_at(image, start), start, end, "unwind-table")
 
     def function_at(self, address: int) -> Function | None:
@@ -127,26 +127,26 @@ class Program:
         return Function(Extent(extent.name if extent else None, address, end, "window"), tuple(window))
 
     def stub_slot(self, address: int) -> int | None:
-        """Where `address` is a stub of the linkage table, the slot that it jumps through."""
+        """If `address` is a PLT stub, the address of the GOT slot that it jumps through."""
 
-        def offset_table() -> int | None:
+        def got_address() -> int | None:
             image = self.image_at(address)
             table = image and image.elf and (image.elf.section(".got.plt") or image.elf.section(".got"))
             return image.bias + table.address if image and table else None
 
-        return slot_of_stub(self.target.machine.name, self.code(address, STUB_BYTES)[0], address, offset_table)
+        return slot_of_stub(self.target.machine.name, self.code(address, STUB_BYTES)[0], address, got_address)
 
     def _isa_at(self, address: int) -> Architecture:
         name = self._instruction_sets.get(address, self.target.machine.name)
         if name == "arm" and address not in self._instruction_sets:
             image = self.image_at(address)
             thumb = is_thumb(image.elf, address - image.bias) if image and image.elf else None
-            # Without a symbol, the code is most likely of the same kind as the code that was running.
+            # Without a symbol, the code is most likely in the same state (Arm or Thumb) as the code at pc.
             name = next(iter(self._instruction_sets.values()), name) if thumb is None else "thumb" if thumb else name
         return architecture(name)
 
     def _sweep(self, isa: Architecture, data: bytes, start: int) -> tuple[Instruction, ...]:
-        """Data that the code jumps over puts a sweep out of step, and the jump's target puts it right again."""
+        """Linear sweep. Inline data throws it off, so it restarts at a forward jump's target that it missed."""
         found = list(isa.sweep(data, start, self.syntax))
         for _ in range(_MAX_RESTARTS):
             starts = {i.address for i in found}
@@ -167,7 +167,7 @@ class Program:
             return function_at(separate, linked, starting_at)
         return found
 
-    def _unwound(self, image: Image, linked: int) -> tuple[int, int] | None:
+    def _unwind_bounds(self, image: Image, linked: int) -> tuple[int, int] | None:
         if image.elf:
             return bounds_in(file_unwind_table(image.elf), linked)
         if image.header is None:
@@ -179,7 +179,8 @@ class Program:
         """The name of a function that is known to start here."""
         if unsized := self._symbol(image, start - image.bias, start - image.bias):
             return self.readable(unsized[0])
-        # gdb may have symbols from a debug server or a remote machine, or from a file that we found to be wrong.
+        # gdb may have more symbols, from a debug server or a remote machine. But it may also have read a file that
+        # we found to be another build, so ask it only if we accepted the file, or the file is remote only.
         if image.elf or (self.target.origin is Origin.REMOTE and image.problem and image.problem.kind == "missing"):
             found = self.target.debugger.symbol(start)
             return found[0] if found and found[1] == start else None

@@ -13,7 +13,7 @@ PROTOCOL = 1
 
 
 class GdbRefused(Exception):
-    """gdb could not answer a question; the argument is its own message."""
+    """gdb could not answer a question; the argument is gdb's error message."""
 
 
 class Channel:
@@ -25,7 +25,7 @@ class Channel:
         threading.Thread(target=self._listen, args=(incoming,), daemon=True).start()
 
     def _listen(self, incoming: int) -> None:
-        # The pipe ends when gdb does, however it dies, and then so must the engine and all that it started.
+        # End of file means that gdb has gone, however it died. The engine then kills itself and its children.
         pending = bytearray()
         while data := os.read(incoming, 1 << 20):
             pending += data

@@ -1,4 +1,4 @@
-"""A core file as a target. It is read directly, in gdb too: gdb fills a core's holes from disk without saying so."""
+"""A core file as a target. It is read directly even under gdb, which silently fills a core's holes from disk."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -24,7 +24,8 @@ class CoreTarget:
         self.regions: Sequence[Region] = [
             Region(s.address, s.address + s.memory_size, s.executable) for s in core.loads
         ]
-        # gcore through qemu's stub records the mappings of whichever process is number 1 on gdb's machine.
+        # qemu's stub reports pid 1, so gcore through it records the mappings of process 1 on gdb's machine.
+        # Mappings that do not contain the program's own headers (AT_PHDR) are therefore dropped.
         headers = self.auxv.get(AT_PHDR)
         own = headers is None or any(m.start <= headers < m.end for m in core.mappings)
         self.mappings: Sequence[FileMapping] = core.mappings if own else []
@@ -38,7 +39,7 @@ class CoreTarget:
         return (self._thread(thread, first=not index) for index, thread in enumerate(self.core.threads))
 
     def _thread(self, thread: CoreThread, first: bool) -> Thread:
-        # Every thread's `pr_cursig` repeats the signal that the first one took.
+        # Every thread's `pr_cursig` repeats the signal that the first thread took.
         signal = Signal(thread.signal) if first and thread.signal else None
         if thread.siginfo and thread.siginfo.number and (signal is None or thread.siginfo.number == signal.number):
             signal = Signal.from_siginfo(*thread.siginfo)

@@ -40,7 +40,7 @@ class LiveTarget:
             self._read_files()
             return
         self.auxv = {int(key): int(value, 0) for key, value in _AUXV_ROW.findall(self._listing("info auxv"))}
-        # A stub's process id means nothing here: qemu's is 1.
+        # Only a local process is in our /proc. A remote stub's process id is of no use: qemu's is always 1.
         if origin is Origin.PROCESS:
             self._read_maps()
 
@@ -57,7 +57,7 @@ class LiveTarget:
         if last and last["thread"] in stopped:
             first, name = last["thread"], last["signal"]
         else:
-            first, name = self._stop_before_loading(stopped)
+            first, name = self._stop_from_info_program(stopped)
         for thread_id in [first, *(other for other in stopped if other != first)]:
             if thread := self._thread(thread_id, name if thread_id == first else None):
                 yield thread
@@ -66,8 +66,8 @@ class LiveTarget:
         found = self._channel.try_ask("vector_registers", thread_id, list(names)) or {}
         return {name: bytes.fromhex(value) for name, value in found.items()}
 
-    def _stop_before_loading(self, stopped: list[int]) -> tuple[int, str | None]:
-        """The thread and signal of a stop that gdbext was not there to see."""
+    def _stop_from_info_program(self, stopped: list[int]) -> tuple[int, str | None]:
+        """The thread and signal of a stop for which gdbext saw no event, such as one from before it was loaded."""
         report = self._listing("info program")
         name = re.search(r"signal (SIG\w+)", report)
         address = re.search(r"stopped at (0x[0-9a-f]+)", report)
@@ -106,22 +106,22 @@ class LiveTarget:
         ]
 
     def _read_files(self) -> None:
-        """The program's segments where gdb has them. After a run it keeps the libraries too, where they were loaded."""
+        """With no process, build mappings from gdb's addresses. After a run, gdb still has the libraries' too."""
         texts = {path: int(start, 16) for start, path in _TEXT_SECTION.findall(self._listing("info files"))}
         build_ids = self._channel.try_ask("build_ids") or {}
-        program = _as_gdb_read_it(self.name, build_ids)
+        program = _open_unchanged(self.name, build_ids)
         if not program.loads:
             raise InputError(f"{self.name} is not a program or a shared library", "Link it first.")
         mappings = _segments_of(program, texts.pop("", None))
         self.auxv = {AT_ENTRY: mappings[0].start}  # tells the program from its libraries
         for path, text in texts.items():
             with suppress(InputError):  # the vDSO, or a library that is gone or rebuilt
-                mappings += _segments_of(_as_gdb_read_it(path, build_ids), text)
+                mappings += _segments_of(_open_unchanged(path, build_ids), text)
         self.mappings = mappings
 
 
-def _as_gdb_read_it(path: str, build_ids: Mapping[str, str | None]) -> ElfFile:
-    """gdb's addresses mean nothing in a file that has been rebuilt since."""
+def _open_unchanged(path: str, build_ids: Mapping[str, str | None]) -> ElfFile:
+    """Refuses a file that was rebuilt after gdb read it, because gdb's addresses no longer apply to it."""
     elf = ElfFile(path)
     if (build_ids.get(path) or build_ids.get(os.path.realpath(path))) not in (None, elf.build_id):
         raise InputError(f"{path} has changed since gdb read it", "Load it again with `file`.")

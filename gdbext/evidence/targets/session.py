@@ -1,4 +1,4 @@
-"""A gdb session: what it is debugging, and what only it can tell."""
+"""A gdb session: the target that it is debugging, and the queries that need gdb (frames, symbols, source lines)."""
 
 import re
 from functools import cached_property
@@ -81,7 +81,7 @@ class Session(Debugger):
     def frames(self, thread: Thread) -> list[Frame] | None:
         if thread.id not in self._frames:
             frames = [Frame(**frame) for frame in self.channel.try_ask("frames", thread.id, _MAX_FRAMES) or ()]
-            # A gdb that lacks the core's architecture makes up registers.
+            # A gdb built without the core's architecture makes up registers, so check its pc against ours.
             self._frames[thread.id] = frames if frames and frames[0].pc == thread.pc else None
         return self._frames[thread.id]
 
@@ -106,5 +106,5 @@ class Session(Debugger):
 
 
 def _local(path: str | None) -> str | None:
-    """A remote file may be here too; its build-id will tell."""
+    """Drops gdb's `target:` prefix. The remote file may exist locally too; its build-id is checked later."""
     return path and path.removeprefix("target:")

@@ -1,6 +1,6 @@
-"""The auxiliary vector from the main thread's stack, for cores without a usable note of it.
+"""The auxiliary vector from the main thread's stack, for cores without a usable NT_AUXV note.
 
-Valgrind writes none, and qemu's is garbled when the dynamic loader was run as a program.
+Valgrind writes no such note, and qemu's is garbled when the dynamic loader was run as a program.
 """
 
 import struct

@@ -1,4 +1,4 @@
-"""What every source of evidence offers: a stopped process, or the remains of one."""
+"""The `Target` interface, common to a stopped process and a core, and the types that it returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ class Signal:
 
     number: int
     code: int | None = None
-    """`si_code`: above zero from the kernel, else from `kill` and its kin. None where no siginfo was kept."""
+    """`si_code`: above zero from the kernel, else from `kill` or the like. None where no siginfo was kept."""
     address: Address | None = None
     sender: int | None = None
 
@@ -84,7 +84,7 @@ class Frame(NamedTuple):
     pc: Address
     name: str | None = None
     signal: bool = False
-    """The kernel pushed it to run a signal handler."""
+    """Whether this is a signal frame, which the kernel pushed to run a handler."""
     file: str | None = None
 
 
@@ -95,7 +95,7 @@ class Region(NamedTuple):
 
 
 class Debugger:
-    """What only gdb can tell. This one stands for having no gdb."""
+    """The queries that need gdb. This base class is used when there is no gdb, and answers None to each."""
 
     executable: str | None = None
 
@@ -128,20 +128,20 @@ class Target(Protocol):
     pid: int | None
     auxv: Mapping[int, int]
     mappings: Sequence[FileMapping]
-    """Empty where the source keeps none; the loader's own list then serves."""
+    """Empty where the target lists none; modules then come from the dynamic loader's `link_map`."""
     regions: Sequence[Region]
     """By rising address. Empty for a remote target."""
     debugger: Debugger
     warnings: Sequence[str]
 
     def read(self, address: int, size: int) -> bytes:
-        """As many of these bytes as the process or the core itself holds; never a file's in their place."""
+        """Up to `size` bytes that the process or the core itself holds. Gaps are never filled from files on disk."""
 
     def threads(self) -> Iterator[Thread]:
         """The thread that took the signal comes first."""
 
     def vector_registers(self, thread_id: int, names: Sequence[str]) -> dict[str, bytes]:
-        """In memory order, leaving out those that are not known."""
+        """Each register's bytes in memory order. Registers whose value is not known are left out."""
 
 
 def read_words(target: Target, address: int, count: int) -> list[int]:

@@ -1,4 +1,4 @@
-"""gdb's half of `catch-cuda-error`: keeps a `Watch` on each process, and tells of a stop at a failed call."""
+"""gdb's half of `catch-cuda-error`: keeps a `Watch` on each process, and announces a stop at a failed call."""
 
 import contextlib
 from typing import Any, Callable, Dict, Optional
@@ -30,16 +30,16 @@ class _Catcher:
                 gdb.events.free_objfile.connect(self._on_freed_file)
         selected = gdb.selected_inferior().num
         for number, watch in self._watches.items():
-            if number == selected or not self._options.on:  # gdb puts a new breakpoint into the selected one
+            if number == selected or not self._options.on:  # new breakpoints go into the selected inferior
                 watch.configure(self._options)
-        self._look()
+        self._update_watch()
 
     def watch(self) -> Optional[Watch]:
         inferior = gdb.selected_inferior()
         watch = self._watches.get(inferior.num)
         return watch if watch and watch.pid == inferior.pid else None
 
-    def _look(self) -> None:
+    def _update_watch(self) -> None:
         inferior, watch = gdb.selected_inferior(), self.watch()
         if watch:
             watch.look_for_libraries()
@@ -56,10 +56,10 @@ class _Catcher:
     def _on_new_file(self, event: "gdb.NewObjFileEvent") -> None:
         objfile = event.new_objfile
         if (objfile.owner or objfile).filename == getattr(objfile.progspace, "filename", None):
-            # After an exec or an attach it is not yet at its address. The loader comes next.
+            # The main program: after an exec or an attach it is not relocated yet. Wait for the loader's event.
             self._forget(gdb.selected_inferior().num)
         else:
-            self._look()
+            self._update_watch()
 
     def _on_freed_file(self, event: "gdb.FreeObjFileEvent") -> None:
         for watch in self._watches.values():
@@ -87,7 +87,7 @@ configure = _catcher.configure
 
 
 def current() -> Optional[Dict[str, Any]]:
-    """The failed call at which gdb has stopped, and at any stop the last launches."""
+    """The failed call that gdb has stopped at, if any, and the most recent kernel launches."""
     watch = _catcher.watch()
     launches = watch.launches.last() if watch else []
     code, call = (watch and _catcher.caught) or (None, None)

@@ -13,7 +13,7 @@ _REGISTER = re.compile(r"^(U?[RP]\d+) +0x([0-9a-f]+)", re.MULTILINE)
 
 
 def on_gpu() -> bool:
-    """A warp that has exited leaves no focus, but its exception stays."""
+    """Whether the stop is on the GPU. A warp that has exited leaves no focus, so device exceptions count too."""
     if _cuda is None:
         return False
     with contextlib.suppress(RuntimeError):
@@ -26,7 +26,7 @@ def on_gpu() -> bool:
 
 
 def gpu_stop() -> Dict[str, Any]:
-    """The fault in focus, else the first; without any, the warp in focus."""
+    """Describes the warp in focus if it faulted, else the first fault found, else the warp in focus anyway."""
     focus = _cuda.get_focus_physical()
     focused = [_in_warp(_cuda.warp(focus.device_id, focus.sm_id, focus.warp_id), focus)] if focus is not None else []
     faults = [stop for stop in focused if stop["exception"]] or list(_faults(focus))
@@ -56,7 +56,7 @@ def _in_warp(warp: Any, focus: Any) -> Dict[str, Any]:
         "exception": faulted[0].exception if faulted else 0,
         "error_pc": _attribute(warp, "errorpc") or _attribute(_cuda.sm(warp.device_id, warp.sm_id), "errorpc"),
         "block": _index(warp.block_idx),
-        "kernel": _kernel() if here else None,
+        "kernel": _address_in_kernel() if here else None,
         "lanes": [
             {"thread": _index(lane.thread_idx), "pc": lane.pc, "focus": here and lane.lane_id == focus.lane_id}
             for lane in faulted
@@ -64,8 +64,8 @@ def _in_warp(warp: Any, focus: Any) -> Dict[str, Any]:
     }
 
 
-def _kernel() -> Optional[int]:
-    """An address in the outermost frame."""
+def _address_in_kernel() -> Optional[int]:
+    """The pc of the outermost frame, which is the kernel's own rather than that of a device function."""
     frame: Optional[gdb.Frame] = gdb.newest_frame()
     address = None
     with contextlib.suppress(gdb.error):
@@ -75,7 +75,7 @@ def _kernel() -> Optional[int]:
 
 
 def _registers() -> Dict[str, int]:
-    """Of the lane in focus."""
+    """The registers of the lane in focus, in its innermost frame."""
     selected = gdb.selected_frame()
     try:
         gdb.newest_frame().select()
@@ -87,7 +87,7 @@ def _registers() -> Dict[str, int]:
 
 
 def _attribute(thing: Any, name: str) -> Any:
-    """Older releases lack some, and reading one fails where the GPU did not record it."""
+    """None if this release of cuda-gdb lacks the attribute, or reading it fails as the GPU did not record it."""
     try:
         return getattr(thing, name, None)
     except RuntimeError:

@@ -1,4 +1,4 @@
-"""The kernels that a process launched last. A launch gives only a handle, so calls that make those are read too."""
+"""The most recent kernel launches. A launch passes only a handle, so the calls that create handles are watched too."""
 
 import re
 from typing import Callable, Dict, List, Optional
@@ -19,7 +19,7 @@ _KERNEL_OF_LAUNCH = {
     "__cudaLaunchKernel": 0,
 }
 _GRAPH_LAUNCHES = ("cuGraphLaunch", "cudaGraphLaunch")
-# These store a handle through their first argument.
+# These store a new handle through their first argument. The number is the position of the name or the old handle.
 _HANDLE_FROM_NAME = {"cuModuleGetFunction": 2, "cuLibraryGetKernel": 2, "cudaLibraryGetKernel": 2}
 _HANDLE_FROM_HANDLE = {"cuKernelGetFunction": 1, "cudaGetKernel": 1, "cudaGetFuncBySymbol": 1, "__cudaGetKernel": 1}
 _REGISTER, _REGISTERED_HANDLE, _REGISTERED_NAME = "__cudaRegisterFunction", 1, 3
@@ -27,7 +27,7 @@ _ALL = {*_KERNEL_OF_LAUNCH, *_GRAPH_LAUNCHES, *_HANDLE_FROM_NAME, *_HANDLE_FROM_
 
 
 def concerns_launches(function: str) -> bool:
-    return _plain(function) in _ALL
+    return _without_api_suffix(function) in _ALL
 
 
 class Launches:
@@ -40,12 +40,15 @@ class Launches:
         return self._kernels[-self.limit :] if self.limit else []
 
     def at_entry(self, function: str, from_runtime: bool) -> Optional[Callable[[], None]]:
-        """What to do once the call has succeeded, if anything. A launch by the runtime is counted in the runtime."""
-        function = _plain(function)
+        """Records a call at its entry, and returns what to run once it has succeeded, if anything.
+
+        A launch `from_runtime` is skipped: it was counted when the program called the runtime.
+        """
+        function = _without_api_suffix(function)
         if function in _HANDLE_FROM_NAME:
-            return self._namer(calls.string_at(calls.argument(_HANDLE_FROM_NAME[function])))
+            return self._name_recorder(calls.string_at(calls.argument(_HANDLE_FROM_NAME[function])))
         if function in _HANDLE_FROM_HANDLE:
-            return self._namer(self._name(calls.argument(_HANDLE_FROM_HANDLE[function])))
+            return self._name_recorder(self._name(calls.argument(_HANDLE_FROM_HANDLE[function])))
         if function == _REGISTER:
             self._names[calls.argument(_REGISTERED_HANDLE)] = calls.string_at(calls.argument(_REGISTERED_NAME))
         elif not from_runtime:
@@ -54,16 +57,16 @@ class Launches:
             self._kernels = [*self.last(), kernel]
         return None
 
-    def _namer(self, name: str) -> Callable[[], None]:
+    def _name_recorder(self, name: str) -> Callable[[], None]:
         place = calls.argument(0)
         return lambda: self._names.update({calls.pointer_at(place): name})
 
     def _name(self, handle: int) -> str:
-        """The runtime's handle is the address of a function on the host that has the kernel's name."""
+        """The kernel's name. In the runtime API, a handle is the address of a host stub with the same name."""
         if handle not in self._names:
             self._names[handle] = symbols.symbol_at(handle) or f"(unknown kernel {handle:#x})"
         return self._names[handle]
 
 
-def _plain(function: str) -> str:
+def _without_api_suffix(function: str) -> str:
     return re.sub(r"(_v\d+)?(_pt[sd][sz])?$", "", function)

@@ -49,7 +49,11 @@ def _has_static_runtime(path: str) -> bool:
 
 
 def _runtime_among(functions: List[Tuple[int, str]]) -> List[Tuple[int, str]]:
-    """It is one object file, with its public functions between internal ones. The user's `cudaCheck` lies outside."""
+    """The functions of the statically linked CUDA runtime, out of all a file's functions in address order.
+
+    The runtime is one object file, with its public functions between internal ones. That tells them from a user's
+    function with a similar name, such as `cudaCheck`.
+    """
     run: List[Tuple[int, str]] = []
     for address, name in functions:
         if _RUNTIME_INTERNAL.match(name) or (run and _RUNTIME_PUBLIC.match(name)):

@@ -1,8 +1,9 @@
 """Finds the failing CUDA calls of one process.
 
-It starts with a breakpoint on every function, and one where each call returns. At the first call of a driver that has a
-log, it has the program register an empty function of the driver's as the log's callback, and breaks there. The log says
-nothing of errors before initialisation, so a library keeps its breakpoints until a call of it shows that to be over.
+At first there is a breakpoint on every API function, and one at each call's return address to read the result. If the
+driver has `cuLogsRegisterCallback`, the first driver call is diverted to register an empty function of the driver's as
+the log callback, and one breakpoint there sees the errors. The log omits errors from before initialisation, so each
+library keeps its breakpoints until a call that needs an initialised CUDA has succeeded in it.
 """
 
 import contextlib
@@ -20,9 +21,9 @@ __all__ = ["Failure", "Watch", "WatchOptions"]
 
 _REGISTER_CALLBACK, _CALLBACK, _MESSAGE_ARGUMENT = "cuLogsRegisterCallback", "cudbgReportDriverApiError", 2
 _LOGGED_FAILURE = re.compile(r"Returning (\d+) \(\w+\) from (\w+)")
-_IN_CUDA_GDB = hasattr(gdb, "cuda")  # it has a breakpoint of its own on the callback
+_IN_CUDA_GDB = hasattr(gdb, "cuda")  # cuda-gdb has its own breakpoint on _CALLBACK, so the log is not used there
 _CALL = re.compile(r"cu(da)?[A-Z]\w+$|__cudaLaunchKernel")
-# These return no code, repeat an earlier one, or fail in the normal course of looking for what the driver has.
+# These return no error code, repeat an earlier call's, or fail routinely while probing what the driver supports.
 _NOT_WATCHED = re.compile(
     r"cu(da)?(GetError|GetLastError|PeekAtLastError|CreateChannelDesc|GetProcAddress|GetExportTable|Logs)"
 )
@@ -47,7 +48,7 @@ class Failure(NamedTuple):
 
 class _Call(NamedTuple):
     name: str
-    owner: "_Loaded"
+    owner: "_LoadedLibrary"
     on_success: Optional[Callable[[], None]]
 
 
@@ -64,13 +65,13 @@ class _Point(gdb.Breakpoint):
             return False
 
 
-class _Loaded:
+class _LoadedLibrary:
     def __init__(self, objfile: gdb.Objfile, library: Library) -> None:
         self.objfile = objfile
         self.library = library
         self.points: Dict[str, _Point] = {}
         self.initialised = False
-        self.left_to_log: Set[str] = set()  # even before that
+        self.left_to_log: Set[str] = set()  # functions that the log covers even before `initialised`
 
 
 class Watch:
@@ -81,7 +82,7 @@ class Watch:
         self.found_cuda = False
         self._on = self._by_name = False
         self._seen: List[gdb.Objfile] = []
-        self._loaded: List[_Loaded] = []
+        self._loaded: List[_LoadedLibrary] = []
         self._return_points: Dict[int, _Point] = {}
         self._open_calls: Dict[Ptid, Dict[int, _Call]] = {}
         self._detour: Optional[calls.Detour] = None
@@ -105,7 +106,7 @@ class Watch:
             library = library_in(objfile)
             if library:
                 self.found_cuda = True
-                self._loaded.append(_Loaded(objfile, library))
+                self._loaded.append(_LoadedLibrary(objfile, library))
                 self._place_points(self._loaded[-1])
 
     def unload(self, objfile: gdb.Objfile) -> None:
@@ -126,8 +127,8 @@ class Watch:
         while self._return_points:
             _delete(self._return_points.popitem()[1])
 
-    def _place_points(self, loaded: _Loaded) -> None:
-        """Not for use while gdb decides about a stop, when no breakpoint may be deleted."""
+    def _place_points(self, loaded: _LoadedLibrary) -> None:
+        """Never call this from a breakpoint's `stop` method: gdb forbids deleting breakpoints there."""
         for name, address in loaded.library.functions.items():
             if not self._wants(loaded, name):
                 if name in loaded.points:
@@ -138,19 +139,19 @@ class Watch:
                 action = self._at_log if name == _CALLBACK else partial(self._at_entry, loaded, name)
                 loaded.points[name] = _Point(address, action)
 
-    def _wants(self, loaded: _Loaded, name: str) -> bool:
+    def _wants(self, loaded: _LoadedLibrary, name: str) -> bool:
         if self._detour and self._detour.start == loaded.library.functions[name]:
             return True
         if name == _CALLBACK:
             return self._on and not self._by_name
         return self._checks(loaded, name) or (self.launches.limit > 0 and concerns_launches(name))
 
-    def _checks(self, loaded: _Loaded, name: str) -> bool:
+    def _checks(self, loaded: _LoadedLibrary, name: str) -> bool:
         logged = self._has_callback and not self._by_name and (loaded.initialised or name in loaded.left_to_log)
         return self._on and not logged and bool(_CALL.match(name)) and not _NOT_WATCHED.match(name)
 
-    def _at_entry(self, loaded: _Loaded, name: str) -> bool:
-        if not calls.is_supported() or (loaded.library.is_driver and self._is_off_to_register(loaded.library)):
+    def _at_entry(self, loaded: _LoadedLibrary, name: str) -> bool:
+        if not calls.is_supported() or (loaded.library.is_driver and self._divert_to_register(loaded.library)):
             return False
         caller = calls.return_address()
         on_success = None
@@ -164,7 +165,8 @@ class Watch:
             self._return_points[caller].enabled = True
         return False
 
-    def _is_off_to_register(self, driver: Library) -> bool:
+    def _divert_to_register(self, driver: Library) -> bool:
+        """Starts or ends the detour that registers the log callback. True if the thread has just been sent on it."""
         if self._detour and self._detour.is_back():
             self._has_callback, self._detour = self._detour.end() == 0, None
         elif self._has_callback is None and not self._by_name:
@@ -210,7 +212,7 @@ class Watch:
     def _fails(self, code: int, call: str) -> bool:
         if code in _NOT_FAILURES:
             return False
-        self._open_calls.pop(_ptid(), None)  # the calls around this one are about to return the same error
+        self._open_calls.pop(_ptid(), None)  # the enclosing calls are about to return the same error
         self.failures[_ptid()] = Failure(code, call)
         return True
 
