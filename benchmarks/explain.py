@@ -1,4 +1,4 @@
-"""`gdbext explain` against gdb on one large core and on many small ones, and how it scales with its input.
+"""`gdbext explain` against the first release and against gdb, and how it scales with its input.
 
 python -m benchmarks.explain [--rounds N]
 """
@@ -12,10 +12,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.timing import medians, meets_goal, print_times
-from tests.support import crash, gdb, snippet, wheels
+from tests.support import cache, crash, gdb, snippet, wheels
 from tests.support.build import Builder
+from tests.support.paths import ROOT
 
 GDBEXT = str(Path(sys.executable).with_name("gdbext"))
+FIRST_RELEASE = "af35294"
 SMALL_CORES, PROGRAMS = 300, 10
 # It faults natively on every x86 CPU but Xeon Phi.
 FAULT = "vexp2ps %zmm1, %zmm0"
@@ -42,16 +44,46 @@ def backtrace(core):
     return gdb.command_line("bt", core=core, load=False)
 
 
+def first_release():
+    """Its `gdbext` program, in an environment of its own."""
+
+    def install(prefix):
+        source = prefix / "source"
+        run("git", "clone", ROOT, source)
+        run("git", "-C", source, "checkout", FIRST_RELEASE)
+        run(sys.executable, "-m", "venv", prefix)
+        run(prefix / "bin" / "pip", "install", source)
+
+    prefix = cache.folder(f"release-{FIRST_RELEASE}", is_current=lambda path: (path / "bin").is_dir(), fill=install)
+    return prefix / "bin" / "gdbext"
+
+
+def against_first_release(name, core, rounds, at_most):
+    """These runs are short and vary much, so they get more rounds."""
+    programs = {FIRST_RELEASE: first_release(), "gdbext": GDBEXT}
+    seconds = medians(
+        {key: lambda p=program: run(p, "explain", core) for key, program in programs.items()}, 20 * rounds
+    )
+    print_times({f"{name}, {key}": value for key, value in seconds.items()})
+    return meets_goal("Time over the first release's", seconds["gdbext"] / seconds[FIRST_RELEASE], at_most=at_most)
+
+
+def example(build, folder, rounds):
+    core = crash.under_qemu(build.example(), folder / "example", cpu="Broadwell")
+    return against_first_release("The example's core", core, rounds, at_most=0.67)
+
+
 def pytorch(folder, rounds):
     python = wheels.python("torch", "torch==2.13.0")
-    script = ["-c", "import torch; torch.ones(1000).softmax(0)"]
+    options = {"args": ["-c", "import torch; torch.ones(1000).softmax(0)"], "env": {"ATEN_CPU_CAPABILITY": "avx512"}}
     if "avx512f" in Path("/proc/cpuinfo").read_text().split():
-        print("The PyTorch core is left out: it takes a CPU without AVX-512.")
-        return True
-    core = crash.natively(python, folder / "torch", args=script, env={"ATEN_CPU_CAPABILITY": "avx512"})
+        core = crash.under_qemu(python, folder / "torch", cpu="Broadwell", **options)
+    else:
+        core = crash.natively(python, folder / "torch", **options)
+    faster = against_first_release("PyTorch core", core, rounds, at_most=0.8)
     seconds = medians({"gdb bt": lambda: run(*backtrace(core)), "gdbext": lambda: run(GDBEXT, "explain", core)}, rounds)
     print_times({f"PyTorch core, {name}": value for name, value in seconds.items()})
-    return meets_goal("gdb's time over gdbext's", seconds["gdb bt"] / seconds["gdbext"], at_least=10)
+    return meets_goal("gdb's time over gdbext's", seconds["gdb bt"] / seconds["gdbext"], at_least=10) and faster
 
 
 def fleet(build, folder):
@@ -105,6 +137,7 @@ def main():
         folder = Path(name)
         build = Builder(folder)
         met = [
+            example(build, folder, rounds),
             pytorch(folder, rounds),
             fleet(build, folder),
             core_size(build, folder, rounds),
