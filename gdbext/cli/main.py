@@ -87,5 +87,5 @@ def _overview() -> str:
         'Explains "Illegal instruction" crashes and CUDA errors.\n\n'
         f"{commands}\n"
         "`gdbext COMMAND --help` has the details.\n"
-        "In gdb, after `gdbext install`: explain-sigill, explain-cuda, vector-usage, isa-scan.\n"
+        "In gdb, after `gdbext install`: explain-sigill, explain-cuda, catch-cuda-error, vector-usage, isa-scan.\n"
     )
