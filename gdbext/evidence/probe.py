@@ -96,7 +96,7 @@ def _return_address(program: Program, function: Function, sp: int | None, regist
     linked = [registers[name] for name in _LINK_REGISTERS if name in registers]
     home = program.modules.at(function.extent.start)
     for word in [*linked, *read_words(program.target, sp or 0, _STACK_WORDS)]:
-        caller = program.function_at(word - 1) if home and word in home and program.is_code(word) else None
+        caller = program.function_at(word - 1) if home and home.holds(word) and program.is_code(word) else None
         if caller and any(i.target == function.extent.start and i.flow is Flow.CALL for i in caller.instructions):
             return [word]
     return []

@@ -47,12 +47,12 @@ def _may_hold_code(program: Program, module: Module) -> bool:
     head = program.target.read(module.start, len(MAGIC))
     if head and module.bias is None:
         return head == MAGIC
-    regions = [region for region in program.target.regions if region.start in module]
+    regions = [region for region in program.target.regions if module.holds(region.start)]
     return not module.path.startswith(("linux-vdso", "linux-gate")) and (
         not regions or any(r.executable for r in regions)
     )
 
 
 def _code_in(program: Program, module: Module) -> int:
-    code = (region.start for region in program.target.regions if region.executable and region.start in module)
+    code = (region.start for region in program.target.regions if region.executable and module.holds(region.start))
     return next(code, module.start)
