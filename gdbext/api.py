@@ -17,6 +17,7 @@ from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.errors import GdbextError, InputError, SetupError, UsageError
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import Location
+from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.inputs.content import AnyPath, Content, Input, crash_in, opened, options_for
 from gdbext.inputs.hexbytes import parse_hex
@@ -49,6 +50,7 @@ __all__ = [
     "NeededFile",
     "Outcome",
     "Place",
+    "PythonFrame",
     "Reason",
     "Report",
     "Scan",

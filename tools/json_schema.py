@@ -40,6 +40,7 @@ _OPTIONAL = {
     "FileScan": {"culprit", "stand_in"},
     "Frame": {"signal"},
     "Instruction": {"reads", "writes", "flow", "target", "slot", "reference"},
+    "Report": {"python"},
     "Signal": {"address", "sender"},
     "VectorUsage": {"warnings", "on_gpu"},
 }
@@ -84,7 +85,7 @@ def json_schema():
         return _object({"schema": {"const": SCHEMA}, **keys}, optional)
 
     lines = {
-        "report": line(properties(api.Report)),
+        "report": line(properties(api.Report), _OPTIONAL["Report"]),
         "decode": line({**properties(api.Decoded), "source": {"const": "text"}}, _OPTIONAL["Decoded"]),
         "vector-usage": line(properties(api.VectorUsage), {"on_gpu"}),
         "scan": line(properties(api.Scan)),

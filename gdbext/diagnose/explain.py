@@ -83,6 +83,7 @@ def explain(crash: Crash) -> Report:
         thread=crash.thread,
         cuda=crash.cuda if finding.verdict is Verdict.CUDA_ERROR else None,
         caller=crash.caller,
+        python=crash.python,
         backtrace=crash.backtrace,
         built=spread.built.value if spread else None,
         build=crash.build,

@@ -8,6 +8,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import Location
+from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
 from gdbext.usage.function import VectorUsage
@@ -74,6 +75,7 @@ class Report:
     """Further evidence for a person to read, by label."""
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    python: tuple[PythonFrame, ...] | None = None
 
     @property
     def exit_code(self) -> int:

@@ -13,6 +13,7 @@ from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Function
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.packages import Package
+from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
 
@@ -82,6 +83,8 @@ class Crash:
     handler_waiting: bool = False
     """The program has a handler, which has not yet had the signal."""
     cuda: CudaFailure | None = None
+    python: tuple[PythonFrame, ...] | None = None
+    """The faulting thread's, innermost first."""
     caller: Location | None = None
     """For a CUDA error on the host, the nearest frame of the user's own code."""
     local_files: tuple[ElfFile, ...] = field(default=(), repr=False)

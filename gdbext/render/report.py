@@ -23,6 +23,7 @@ from gdbext.render.document import (
     Table,
 )
 from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
+from gdbext.render.python import python_rows
 from gdbext.render.usage import usage_in_brief
 from gdbext.words import counted
 
@@ -72,6 +73,7 @@ def decoded_document(decoded: Decoded) -> Document:
 
 def _evidence(report: Report) -> Iterator[Row]:
     instruction = report.instruction
+    yield from python_rows(report.python or ())
     if instruction:
         data: Line = ["    ", Marked(instruction.data.hex(" "), "quiet")] if instruction.data else []
         unverified: Line = (
@@ -94,6 +96,7 @@ def _cuda_evidence(report: Report) -> Iterator[Row]:
     assert report.cuda is not None
     fault, instruction = report.cuda.fault, report.instruction
     yield from cuda_rows(report.cuda)
+    yield from python_rows(report.python or ())
     if fault and instruction:
         text = Code(instruction.text) if instruction.text else Marked(instruction.data.hex(), "quiet")
         yield "instruction", [text]

@@ -1,0 +1,1 @@
+"""The Python frames of a thread that crashed."""
