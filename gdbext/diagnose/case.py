@@ -1,12 +1,13 @@
 """What a cause is shown, and what it answers."""
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from gdbext.cpu.features import Feature, feature
 from gdbext.cpu.model import Cpu, Support, titles
+from gdbext.diagnose.advice.situation import Situation, System, subject_of
+from gdbext.diagnose.advice.steps import AdviceStep
 from gdbext.diagnose.report import Verdict
 from gdbext.elf.headers import PT_INTERP
 from gdbext.evidence.code.location import Location
@@ -22,7 +23,7 @@ __all__ = ["Case", "Finding", "support_for"]
 class Finding(NamedTuple):
     verdict: Verdict
     summary: str
-    advice: Iterable[str] = ()
+    advice: Iterable[AdviceStep] = ()
     details: Mapping[str, str] = {}
     warnings: Iterable[str] = ()
 
@@ -55,6 +56,27 @@ class Case:
             return spread._replace(built=Built.UNCLEAR)
         return spread
 
+    @cached_property
+    def situation(self) -> Situation:
+        """About what stands in the way; an emulator may refuse what its CPU claims to have."""
+        crash, location, support = self.crash, self.location, self.support
+        refused = self.instruction.needs if self.instruction and crash.emulator else frozenset()
+        return Situation(
+            self.arch,
+            crash.cpu,
+            support.missing or support.disabled or support.unknown or refused,
+            location.file,
+            location.function,
+            location.generated,
+            crash.package,
+            crash.build,
+            self.spread.built if self.spread else None,
+            crash.own_source,
+            called=bool(crash.image and not crash.image.main and location.loading is False),
+            thumb=bool(self.in_thumb_state),
+            system=System(crash.environment, (*crash.libraries, crash.executable or ""), crash.emulator),
+        )
+
     @property
     def in_thumb_state(self) -> bool | None:
         name = platform(self.arch).instruction_set(self.crash.registers)
@@ -70,10 +92,7 @@ class Case:
 
     @property
     def subject(self) -> str:
-        """The code, as a sentence names it."""
-        if self.location.file:
-            return os.path.basename(self.location.file)
-        return "code generated at run time" if self.location.generated else "the program"
+        return subject_of(self.location.file, self.location.generated)
 
     @property
     def mnemonic(self) -> str:

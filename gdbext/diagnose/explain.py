@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gdbext.cpu.model import Cpu, Support
 from gdbext.diagnose import notes
+from gdbext.diagnose.advice.steps import worded
 from gdbext.diagnose.case import Case, Finding, support_for
 from gdbext.diagnose.causes import bad_code, control_flow, extensions, no_code, pasted, signals, surroundings, traps
 from gdbext.diagnose.cuda import causes as cuda
@@ -89,7 +90,7 @@ def explain(crash: Crash) -> Report:
         build=crash.build,
         needed_file=_needed_file(crash),
         details={**finding.details, **dict(notes.details(case, finding.verdict))},
-        advice=tuple(dict.fromkeys(finding.advice)),
+        advice=worded(finding.advice),
         warnings=tuple(dict.fromkeys(warnings)),
     )
 

@@ -9,7 +9,6 @@ from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Origin
 from gdbext.isa.instruction import Kind
 from gdbext.usage.spread import Built
-from gdbext.words import listed
 
 __all__ = ["ABOUT_EXTENSIONS", "HANDLER_WAITING", "details", "warnings"]
 
@@ -24,8 +23,8 @@ def details(case: Case, verdict: Verdict) -> Iterator[tuple[str, str]]:
             yield "library", spread
         if crash.build and crash.build.flags:
             yield "built with", " ".join(filter(None, [crash.build.compiler, *crash.build.flags]))
-        if override := advice.override(case):
-            yield "environment", "=".join(override)
+        if override := advice.override(case.situation):
+            yield "environment", override
     if crash.delivery is Delivery.HANDLER and crash.pasted:
         yield "handler", "the program's own handler caught this fault"
     elif crash.delivery is Delivery.HANDLER and crash.signal:
@@ -75,6 +74,4 @@ def _spread(case: Case) -> str | None:
             f"about {share}% of its vector code is for older CPUs: "
             "its run-time dispatch chose wrongly, or does not cover this part"
         )
-    what = listed(case.titles(case.support.missing or case.support.disabled or case.support.unknown))
-    share = max(1, round(100 * spread.using / spread.functions))
-    return f"about {share}% of its functions, throughout, use {what} or its like: all of it was built for a newer CPU"
+    return "it was built for a newer CPU throughout, so no setting can help"

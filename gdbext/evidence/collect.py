@@ -9,6 +9,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.evidence.code.build import build_of
 from gdbext.evidence.code.locate import locate, locate_fully, package_of
 from gdbext.evidence.code.program import Function, Program
+from gdbext.evidence.code.source import has_source
 from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
@@ -142,6 +143,7 @@ class Collector:
             location=locate_fully(program, address, frames, package),
             package=package,
             build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
+            own_source=has_source(image.elf, address - image.bias, sysroot) if image and image.elf else False,
             environment=environment_of(program) if instruction and instruction.needs else {},
         )
 

@@ -75,6 +75,8 @@ class Crash:
     """The one that ran the process, where the user asked about another."""
     package: Package | None = None
     build: Build | None = None
+    own_source: bool | None = False
+    """The user has the faulting code's source. None where that may be so."""
     executable: str | None = None
     libraries: tuple[str, ...] = field(default=(), repr=False)
     emulator: str | None = None

@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterable
 from typing import Protocol
 
+from gdbext.cpu.features import feature
 from gdbext.cpu.model import Cpu
 from gdbext.render.document import Code, Line, Marked, Span
 
-__all__ = ["cpu_in_brief", "joined", "marked", "short_name"]
+__all__ = ["cpu_in_brief", "in_plain_words", "joined", "marked", "short_name"]
 
 _CPU_SOURCES = {
     "glibc": "as glibc recorded it in the {}",
@@ -42,6 +43,13 @@ def marked(name: str, judged: _Judged, label: str | None = None) -> Span:
     if name in (judged.disabled or ()):
         return Marked(f"{label} (switched off)", "bad")
     return Marked(f"{label} (unknown)", "doubt") if name in (judged.unknown or ()) else label
+
+
+def in_plain_words(arch: str, name: str) -> str:
+    """Linux's name of a feature, unless that is nothing like the usual one, as `abm` is for LZCNT."""
+    title = feature(arch, name).title
+    ours, usual = (re.sub(r"[\W_]", "", text.lower()) for text in (name, title))
+    return name if ours in usual or usual in ours else title
 
 
 def joined(spans: Iterable[Span], separator: str = ", ") -> Line:

@@ -1,8 +1,10 @@
 """A report as a document: the answer, the evidence, then what to do."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
+from gdbext.cpu.features import feature
 from gdbext.diagnose.report import Decoded, Report, Verdict
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.targets.target import Frame
@@ -22,7 +24,7 @@ from gdbext.render.document import (
     Steps,
     Table,
 )
-from gdbext.render.phrases import cpu_in_brief, joined, marked, short_name
+from gdbext.render.phrases import cpu_in_brief, in_plain_words, joined, marked, short_name
 from gdbext.render.python import python_rows
 from gdbext.render.usage import usage_in_brief
 from gdbext.words import counted
@@ -48,7 +50,7 @@ def report_document(report: Report) -> Document:
         if rows := list(_cuda_evidence(report) if report.cuda else _evidence(report)):
             blocks.append(Fields(rows))
         if report.vector_usage and report.verdict is not Verdict.DELIBERATE_TRAP and not on_host:
-            blocks += usage_in_brief(report.vector_usage)
+            blocks += usage_in_brief(report.vector_usage, report.arch or "")
     if report.backtrace:
         blocks += [Heading(["Backtrace"]), Table([_frame(*numbered) for numbered in enumerate(report.backtrace)])]
     if report.advice:
@@ -63,7 +65,7 @@ def decoded_document(decoded: Decoded) -> Document:
     instruction = decoded.instruction
     line: list[Span] = [Code(instruction.data.hex()), "  ", _text(instruction)]
     if instruction.decoded or instruction.needs:
-        line += ["  needs ", *_needs(instruction, decoded)]
+        line += ["  needs ", *_needs(instruction, decoded, partial(_flag, decoded.arch))]
     if instruction.kind in _ALWAYS_FAULTS:
         line.append(f"; {_ALWAYS_FAULTS[instruction.kind]}")
     if instruction.remark:
@@ -83,7 +85,7 @@ def _evidence(report: Report) -> Iterator[Row]:
         if instruction.remark:
             yield "", [instruction.remark]
         if instruction.needs and report.verdict is not Verdict.INVALID_CODE:
-            yield "needs", _needs(instruction, report)
+            yield "needs", _needs(instruction, report, lambda name: feature(report.arch or "", name).title)
     if report.location:
         yield from _where(report.location)
     if report.verdict not in _CPU_IS_BESIDE_THE_POINT and (report.cpu or report.verdict is not Verdict.NO_FAULT):
@@ -133,12 +135,17 @@ def _text(instruction: Instruction) -> Span:
     return Code(instruction.text) if instruction.text else _UNDECODED.get(instruction.kind, "")
 
 
-def _needs(instruction: Instruction, judged: Report | Decoded) -> Line:
-    line = list(joined(marked(name, judged) for name in sorted(instruction.needs))) or [
+def _flag(arch: str, name: str) -> str:
+    return "/".join(dict.fromkeys([name, in_plain_words(arch, name)]))
+
+
+def _needs(instruction: Instruction, judged: Report | Decoded, label: Callable[[str], str]) -> Line:
+    line = list(joined(marked(name, judged, label(name)) for name in sorted(instruction.needs))) or [
         "no extension" if instruction.exact else "none that is known"
     ]
     if instruction.alternatives and not judged.missing:
-        line.append(f"; {' or '.join(' + '.join(sorted(names)) for names in instruction.alternatives)} would do too")
+        others = (" + ".join(map(label, sorted(names))) for names in instruction.alternatives)
+        line.append(f"; {' or '.join(others)} would do too")
     if instruction.runs_as:
         line.append(f"; without it this does not fault, but runs as {instruction.runs_as}")
     if not instruction.exact:

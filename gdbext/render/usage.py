@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from gdbext.render.document import Block, Code, Document, Fields, Heading, Line, Marked, Row, Span, Steps, Table
-from gdbext.render.phrases import joined, marked, short_name
+from gdbext.render.phrases import in_plain_words, joined, marked, short_name
 from gdbext.usage.function import Access, VectorUsage
 from gdbext.words import counted
 
@@ -20,12 +20,12 @@ _BOUNDS = {
 }
 
 
-def usage_in_brief(usage: VectorUsage) -> Iterator[Block]:
+def usage_in_brief(usage: VectorUsage, arch: str) -> Iterator[Block]:
     if not usage.registers and not usage.extensions:
         return
     yield _heading(usage)
     rows = [("registers", _registers_in_brief(usage))] if usage.registers else []
-    yield Fields([*rows, *_extensions(usage)])
+    yield Fields([*rows, *_extensions(usage, arch)])
 
 
 def usage_document(usage: VectorUsage) -> Document:
@@ -54,8 +54,8 @@ def _heading(usage: VectorUsage) -> Heading:
     return Heading(["Vector registers in ", *name, f": {counted(usage.instructions, 'instruction')}, {widest}"])
 
 
-def _extensions(usage: VectorUsage) -> list[Row]:
-    spans = [marked(name, usage, f"{name} {count}") for name, count in usage.extensions.items()]
+def _extensions(usage: VectorUsage, arch: str = "") -> list[Row]:
+    spans = [marked(name, usage, f"{in_plain_words(arch, name)} {count}") for name, count in usage.extensions.items()]
     return [] if usage.on_gpu else [("extensions", joined(spans) or ["none beyond the baseline"])]
 
 

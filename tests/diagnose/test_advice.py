@@ -11,6 +11,7 @@ from gdbext.cpu.features import catalogue
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.diagnose import advice
 from gdbext.diagnose.advice.data import expanded, rows
+from gdbext.diagnose.advice.steps import worded
 from gdbext.diagnose.case import Case
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import Location
@@ -44,7 +45,7 @@ def case_of(code=AVX512, cpu="haswell", file="/lib/libfrob.so", *, function=None
 def steps(*arguments, **options):
     case = case_of(*arguments, **options)
     assert case.support.missing
-    return list(advice.for_missing(case, case.support.missing))
+    return worded(advice.for_missing(case.situation))
 
 
 def commands(step):
@@ -61,12 +62,13 @@ def without(name, *features, **changes):
 
 
 @pytest.mark.parametrize("cpu", ["qemu64", "Nehalem", "SandyBridge"])
-def test_both_qemus_cpu_and_the_march_that_are_advised_make_a_real_program_run(build, tmp_path, cpu):
+def test_both_the_march_and_qemus_cpu_that_are_advised_make_a_real_program_run(build, tmp_path, cpu):
     source = build.source(SHIFTS)
     program = build.program(source, flags=["-march=haswell"])
-    first, second = snippet.explained(crash.under_qemu(program, tmp_path, cpu=cpu))["advice"][:2]
-    process.run(*crash.qemu_command(program, commands(first)[0].removeprefix("-cpu ")), program).check()
-    march, dropped = commands(second)
+    first, *_, last = snippet.explained(crash.under_qemu(program, tmp_path, cpu=cpu))["advice"]
+    process.run(*crash.qemu_command(program, commands(last)[0].removeprefix("-cpu ")), program).check()
+    march, dropped = commands(first)
+    assert first.startswith("Rebuild")
     assert dropped == "-march=haswell"
     process.run(*crash.qemu_command(program, cpu), build.program(source, flags=[march])).check()
 
@@ -82,7 +84,7 @@ def test_the_variable_that_forced_the_path_comes_first_and_no_rebuild_follows():
     found = steps(file=OPENBLAS, environment=environment)
     assert commands(found[0]) == ["unset OPENBLAS_CORETYPE"]
     assert not re.search("march|secret", " ".join(found))
-    assert advice.override(case_of(file=OPENBLAS, environment=environment)) == ("OPENBLAS_CORETYPE", "SKYLAKEX")
+    assert advice.override(case_of(file=OPENBLAS, environment=environment).situation) == "OPENBLAS_CORETYPE=SKYLAKEX"
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,7 @@ def test_the_variable_that_forced_the_path_comes_first_and_no_rebuild_follows():
     ],
 )
 def test_a_variable_that_cannot_have_chosen_this_code_is_not_blamed(options):
-    assert advice.override(case_of(**options)) is None
+    assert advice.override(case_of(**options).situation) is None
     assert "unset" not in " ".join(steps(**options))
 
 
@@ -127,7 +129,7 @@ def test_a_switch_has_the_fastest_value_that_the_cpu_runs(code, cpu, file, setti
 def test_no_switch_is_offered_for_a_file_that_makes_no_choice(built):
     found = steps(file=OPENBLAS, built=built)
     assert "OPENBLAS_CORETYPE" not in " ".join(found)
-    assert commands(found[0])[0] == "-march=x86-64-v3"
+    assert commands(found[1])[0] == "-march=x86-64-v3"
 
 
 def test_mkls_switch_holds_although_its_kernel_files_are_built_for_one_cpu():
@@ -143,7 +145,7 @@ def test_wrong_dispatch_is_not_met_with_a_rebuild():
 
 
 def test_code_recorded_as_native_is_rebuilt_even_inside_a_file_that_dispatches():
-    assert "-march=native" in commands(steps(built=Built.DISPATCHED, build=replace(compiled(), native=True))[0])
+    assert "-march=native" in commands(steps(built=Built.DISPATCHED, build=replace(compiled(), native=True))[1])
 
 
 def test_a_files_name_cannot_pass_for_a_command():
@@ -176,16 +178,16 @@ def test_the_baseline_package_keeps_the_version_and_must_itself_run():
     ],
 )
 def test_a_rebuild_names_the_toolchains_option_and_only_the_flags_at_fault(made, expected):
-    assert commands(steps(build=made, built=Built.WHOLE)[0]) == expected
+    assert commands(steps(build=made, built=Built.WHOLE, own_source=True)[0]) == expected
 
 
 def test_innocent_flags_point_to_the_source():
-    assert "its source does" in steps(build=compiled("c", "-march=x86-64"))[0]
+    assert "its source does" in steps(build=compiled("c", "-march=x86-64"), own_source=True)[0]
 
 
 def test_a_flag_that_may_imply_the_feature_is_not_taken_for_innocent():
     case = case_of("f30fb8c0", cpu=None, build=compiled("c", "-march=x86-64", "-mavx"))  # popcnt
-    assert "its source does" not in " ".join(advice.for_unknown(case))
+    assert "its source does" not in " ".join(worded(advice.for_unknown(case.situation)))
 
 
 def test_the_virtual_machine_comes_first_when_it_hides_the_feature():
@@ -205,25 +207,26 @@ def test_a_newer_cpu_is_never_the_cure_for_what_was_dropped_or_is_amds_alone():
 
 def test_the_cpus_named_cover_every_feature_needed():
     case = case_of(AVX, "nehalem")
-    assert "Sandy Bridge" not in [*advice.for_missing(case, frozenset({"avx", "bmi2"}))][-1]
-    last = [*advice.for_missing(case, frozenset({"avx2", "sha_ni"}))][-1]
+    assert "Sandy Bridge" not in worded(advice.for_missing(case.situation, ["bmi2"]))[-1]
+    last = worded(advice.for_missing(case.situation, ["avx2", "sha_ni"]))[-1]
     assert re.search("all of these.*AVX2.*SHA-NI", last)
 
 
 def test_registers_switched_off_name_the_boot_option_and_a_level_without_them():
     cpu = replace(resolve_cpu("haswell"), without_os_support=frozenset({"avx", "avx2", "fma", "f16c"}))
-    found = list(advice.for_disabled(case_of(AVX, cpu)))
+    found = worded(advice.for_disabled(case_of(AVX, cpu).situation))
     assert "gather_data_sampling" in found[0]
     assert commands(found[-1])[0] == "-march=x86-64-v2"
 
 
 def test_an_emulator_gets_a_build_without_the_instruction_even_if_the_cpu_claims_it():
-    assert commands(next(advice.for_emulator(case_of(cpu="skylake-avx512"))))[0] == "-march=x86-64-v3"
-    assert commands(next(advice.for_emulator(case_of(file=OPENBLAS))))[0] == "OPENBLAS_CORETYPE=Haswell"
+    claimed = case_of(cpu="skylake-avx512", emulator="valgrind", own_source=True)
+    assert commands(worded(advice.avoiding(claimed.situation))[0])[0] == "-march=x86-64-v3"
+    assert commands(worded(advice.avoiding(case_of(file=OPENBLAS).situation))[0]) == ["OPENBLAS_CORETYPE=Haswell"]
 
 
 def test_an_unknown_cpu_gets_the_most_modest_setting():
-    found = list(advice.for_unknown(case_of(cpu=None, file=OPENBLAS)))
+    found = worded(advice.for_unknown(case_of(cpu=None, file=OPENBLAS).situation))
     assert "/proc/cpuinfo" in found[0]
     assert commands(found[1]) == ["OPENBLAS_CORETYPE=Prescott"]
 
@@ -231,7 +234,7 @@ def test_an_unknown_cpu_gets_the_most_modest_setting():
 @pytest.mark.parametrize("arch", ["aarch64", "arm", "riscv64"])
 def test_other_architectures_get_no_x86_advice(arch):
     case = Case(Crash("text", Origin.CORE, arch, location=Location(file=OPENBLAS)))
-    text = " ".join(advice.for_missing(case, frozenset({"sve"})))
+    text = " ".join(worded(advice.for_missing(case.situation.about(["sve"]))))
     assert "rebuild" in text
     assert not re.search("x86|i686|Haswell|Prescott|AVX", text)
 
@@ -262,9 +265,7 @@ def foreign(arch, code, cpu, file="/lib/libfrob.so", **fields):
     case = Case(
         Crash("core", Origin.CORE, arch, instruction=instruction, cpu=cpu, location=Location(file=file), **fields)
     )
-    return " ".join(
-        advice.for_missing(case, case.support.missing) if case.support.missing else advice.for_unknown(case)
-    )
+    return " ".join(worded((advice.for_missing if case.support.missing else advice.for_unknown)(case.situation)))
 
 
 @pytest.mark.parametrize(

@@ -4,20 +4,29 @@ from collections.abc import Iterator
 
 from gdbext.cpu.riscv64.vectors import suspects_draft
 from gdbext.diagnose.advice.data import builds_on
-from gdbext.diagnose.case import Case
+from gdbext.diagnose.advice.situation import Situation
 
-__all__ = ["draft_vectors", "outline_atomics", "streaming_only"]
-
-
-def outline_atomics(case: Case, names: frozenset[str]) -> Iterator[str]:
-    if "atomics" in names and not case.location.generated and case.language not in ("go", "rust"):
-        yield "With `-moutline-atomics` (gcc 10, clang 12) that build still uses LSE atomics on CPUs that have them."
+__all__ = ["draft_vectors", "hidden_by_kernel", "streaming_only"]
 
 
-def streaming_only(case: Case, names: frozenset[str]) -> Iterator[str]:
+def hidden_by_kernel(situation: Situation) -> Iterator[str]:
+    """The hwcaps deny SVE and SME where the kernel does not save their registers, whatever the CPU has."""
+    cpu = situation.cpu
+    if cpu is None or cpu.source == "option" or situation.arch != "aarch64" or situation.system.emulator:
+        return
+    for base in ("sme", "sve"):
+        if cpu.has(base) is False and _any_needs(situation, base) and (cpu.model is None or cpu.model.may_have(base)):
+            yield (
+                f"If the CPU should have {base.upper()}, the kernel may be hiding it: look for arm64.no{base} in "
+                f"`cat /proc/cmdline`, and for CONFIG_ARM64_{base.upper()}=y in /boot/config-*."
+            )
+            return
+
+
+def streaming_only(situation: Situation) -> Iterator[str]:
     """Code that takes SME, or a guest's stray sve2 flag, for SVE."""
-    cpu = case.crash.cpu
-    if not (cpu and cpu.has("sve") is False and _any_needs(case, names, "sve")):
+    cpu = situation.cpu
+    if not (cpu and cpu.has("sve") is False and _any_needs(situation, "sve")):
         return
     if cpu.has("sme"):
         yield (
@@ -33,9 +42,9 @@ def streaming_only(case: Case, names: frozenset[str]) -> Iterator[str]:
         )
 
 
-def draft_vectors(case: Case, names: frozenset[str]) -> Iterator[str]:
-    cpu = case.crash.cpu
-    if not (cpu and suspects_draft(cpu) and _any_needs(case, names, "v")):
+def draft_vectors(situation: Situation) -> Iterator[str]:
+    cpu = situation.cpu
+    if not (cpu and suspects_draft(cpu) and _any_needs(situation, "v")):
         return
     if cpu.has("v") is False:
         yield "This CPU has the 0.7 draft of the vector extension, which cannot run V 1.0 code: build without V."
@@ -46,5 +55,5 @@ def draft_vectors(case: Case, names: frozenset[str]) -> Iterator[str]:
         )
 
 
-def _any_needs(case: Case, names: frozenset[str], base: str) -> bool:
-    return any(builds_on(case.arch, name, [base]) for name in names)
+def _any_needs(situation: Situation, base: str) -> bool:
+    return any(builds_on(situation.arch, name, [base]) for name in situation.extensions)

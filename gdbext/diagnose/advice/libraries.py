@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from gdbext.cpu.features import feature, levels
 from gdbext.diagnose.advice.data import AdviceRow, builds_on, expanded, rows
-from gdbext.diagnose.case import Case
+from gdbext.diagnose.advice.situation import Situation
+from gdbext.diagnose.advice.steps import in_prose
 from gdbext.usage.spread import Built
-from gdbext.words import listed
 
 __all__ = ["override", "switches"]
 
@@ -16,50 +16,42 @@ _LONGEST_VALUE = 60
 _LONGEST_VALUE_READ = 4096
 
 
-def override(case: Case) -> tuple[str, str] | None:
-    """The variable, with its value cut short, that made the library take the path that faulted."""
-    support = case.support
-    in_the_way = support.missing or support.disabled or support.unknown
-    if not in_the_way and case.crash.emulator and case.instruction:
-        in_the_way = case.instruction.needs
-    row = _forcing(case, in_the_way)
-    return (row["variable"], _shown(case, row)) if row else None
+def override(situation: Situation) -> str | None:
+    """As NAME=value, cut short: the variable that made the library take the path that faulted."""
+    row = _forcing(situation)
+    return _shown(situation, row) if row else None
 
 
-def switches(case: Case, names: Iterable[str]) -> Iterator[str]:
-    """Changes to the environment or the command line that keep the library from `names`."""
-    names = frozenset(names)
-    titles = listed(case.titles(names))
-    if forcing := _forcing(case, names):
-        variable, library = forcing["variable"], forcing["library"]
+def switches(situation: Situation) -> Iterator[str]:
+    """Changes to the environment or the command line that keep the library from the extensions."""
+    titles = situation.titles
+    if forcing := _forcing(situation):
         yield (
-            f"Run `unset {variable}`, or stop the script or program that sets it: {variable}={_shown(case, forcing)} "
-            f"makes {library} use {titles} without asking the CPU."
+            f"Run `unset {forcing['variable']}`, or stop the script or program that sets it: "
+            f"{_shown(situation, forcing)} makes {forcing['library']} use {titles} without asking the CPU."
         )
         return
-    owners = _owners(case)
+    owners = _owners(situation)
     for owner in owners:
         library = owner["library"]
-        row = _setting(case, library, names) if _chooses(case, owner, Built.WHOLE, Built.UNCHECKED) else None
-        if row is None or _in_effect(case, row["setting"]):
+        row = _setting(situation, library) if _chooses(situation, owner, Built.WHOLE, Built.UNCHECKED) else None
+        if row is None or _in_effect(situation, row["setting"]):
             continue
         # A loaded JIT compiler is a suspect, never proof: any library may map code of its own.
         wrote = "may have written" if len(owners) > 1 else "probably wrote"
-        start = f"As {library} is loaded, it {wrote} this code: run with" if case.location.generated else "Run it with"
+        start = f"As {library} is loaded, it {wrote} this code: run with" if situation.generated else "Run it with"
         yield f"{start} `{row['setting']}`, which keeps {library} from using {titles}. {row['note']}".rstrip()
 
 
-def _owners(case: Case) -> list[AdviceRow]:
+def _owners(situation: Situation) -> list[AdviceRow]:
     """The library that the code belongs to; for generated code, each one that could have written it."""
-    libraries = rows("libraries", case.arch)
-    if case.location.generated:
-        loaded = [os.path.basename(path) for path in (*case.crash.libraries, case.crash.executable or "")]
+    libraries = rows("libraries", situation.arch)
+    if situation.generated:
+        loaded = [os.path.basename(path) for path in situation.system.loaded]
         return [row for row in libraries if any(_matches(row["jit"], name) for name in loaded)]
-    # A demangled template instance starts with its return type.
-    function = (case.location.function or "").removeprefix("void ")
     clues = {
-        "function": function,
-        "file": os.path.basename(case.location.file or ""),
+        "function": (situation.function or "").removeprefix("void "),  # a template instance starts with its return type
+        "file": os.path.basename(situation.file or ""),
     }
     return [row for column, clue in clues.items() for row in libraries if _matches(row[column], clue)][:1]
 
@@ -68,32 +60,32 @@ def _matches(pattern: str, text: str) -> bool:
     return bool(pattern and re.match(pattern, text))
 
 
-def _chooses(case: Case, owner: AdviceRow, *fixed: Built) -> bool:
+def _chooses(situation: Situation, owner: AdviceRow, *fixed: Built) -> bool:
     """False where the file was built in one of the ways that leave the library no choice."""
-    return bool(owner["split"]) or case.spread is None or case.spread.built not in fixed
+    return bool(owner["split"]) or situation.built not in fixed
 
 
-def _forcing(case: Case, names: frozenset[str]) -> AdviceRow | None:
-    libraries = {owner["library"] for owner in _owners(case) if _chooses(case, owner, Built.WHOLE)}
-    for row in rows("overrides", case.arch):
-        value = case.crash.environment.get(row["variable"], "")[:_LONGEST_VALUE_READ]
+def _forcing(situation: Situation) -> AdviceRow | None:
+    libraries = {owner["library"] for owner in _owners(situation) if _chooses(situation, owner, Built.WHOLE)}
+    names = situation.extensions
+    for row in rows("overrides", situation.arch):
+        value = situation.system.environment.get(row["variable"], "")[:_LONGEST_VALUE_READ]
         selected = row["library"] in libraries and re.fullmatch(row["value"], value)
-        if selected and names and names <= expanded(case.arch, row["selects"]):
+        if selected and names and names <= expanded(situation.arch, row["selects"]):
             return row
     return None
 
 
-def _shown(case: Case, row: AdviceRow) -> str:
-    """A backtick would make a command of what follows it."""
-    value = case.crash.environment[row["variable"]].replace("`", "'")
-    return value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "..."
+def _shown(situation: Situation, row: AdviceRow) -> str:
+    value = in_prose(situation.system.environment[row["variable"]])
+    return f"{row['variable']}={value[:_LONGEST_VALUE]}{'...' * (len(value) > _LONGEST_VALUE)}"
 
 
-def _setting(case: Case, library: str, names: frozenset[str]) -> AdviceRow | None:
+def _setting(situation: Situation, library: str) -> AdviceRow | None:
     """The fastest setting that the CPU is known to run, else the most modest that it may."""
-    cpu, doubtful = case.crash.cpu, None
-    for row in rows("switches", case.arch):
-        if row["library"] != library or not names or not all(_avoids(case.arch, row, name) for name in names):
+    arch, cpu, names, doubtful = situation.arch, situation.cpu, situation.extensions, None
+    for row in rows("switches", arch):
+        if row["library"] != library or not names or not all(_avoids(arch, row, name) for name in names):
             continue
         answers = {cpu.can_use(name) if cpu else None for name in row["needs"].split()}
         if answers <= {True}:
@@ -109,6 +101,6 @@ def _avoids(arch: str, row: AdviceRow, name: str) -> bool:
     return builds_on(arch, name, row["avoids"].split())
 
 
-def _in_effect(case: Case, setting: str) -> bool:
+def _in_effect(situation: Situation, setting: str) -> bool:
     variable, _, value = setting.partition("=")
-    return case.crash.environment.get(variable) == value.strip("'")
+    return situation.system.environment.get(variable) == value.strip("'")

@@ -1,40 +1,44 @@
 """Which steps each kind of fault gets, and in what order: the cheapest that is likely to work comes first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from gdbext.diagnose.advice.architectures import draft_vectors, outline_atomics, streaming_only
-from gdbext.diagnose.advice.builds import baseline_package, guard_the_call, rebuild
+from gdbext.diagnose.advice.architectures import draft_vectors, hidden_by_kernel, streaming_only
+from gdbext.diagnose.advice.builds import guard_the_call, other_builds, rebuild
+from gdbext.diagnose.advice.known import known_builds
 from gdbext.diagnose.advice.libraries import override, switches
-from gdbext.diagnose.advice.machines import HOST_TYPE, other_cpus, under_qemu, virtual_cpu
-from gdbext.diagnose.case import Case
+from gdbext.diagnose.advice.machines import HOST_TYPE, hidden_features, other_cpus, under_qemu
+from gdbext.diagnose.advice.situation import Situation
+from gdbext.diagnose.advice.steps import AdviceStep, parts_of
 from gdbext.words import listed
 
-__all__ = ["for_disabled", "for_emulator", "for_missing", "for_unknown"]
+__all__ = ["avoiding", "for_disabled", "for_missing", "for_unknown"]
 
 _DOWNFALL = "gather_data_sampling"
 
 
-def for_missing(case: Case, missing: frozenset[str]) -> Iterator[str]:
-    # The first fault is a lower bound: whoever fixes only that crashes again a few instructions later.
-    everything = missing | frozenset(case.usage.missing or () if case.usage else ())
-    yield from switches(case, missing)
-    yield from baseline_package(case, everything)
-    yield from draft_vectors(case, missing)
-    yield from streaming_only(case, missing)
-    yield from virtual_cpu(case, everything)
-    yield from _unless_forced(case, everything)
-    if not override(case):
-        yield from outline_atomics(case, everything)
-    yield from guard_the_call(case, missing)
-    yield from other_cpus(case, everything)
+def for_missing(situation: Situation, nearby: Iterable[str] = ()) -> Iterator[AdviceStep]:
+    """`nearby` is what the code around the fault uses: whoever mends only the first fault crashes on the next."""
+    cpu, used = situation.cpu, situation.about(nearby).features
+    wider = situation.about([*situation.extensions, *(f.name for f in used if situation.lacks(f.name))])
+    sure, guessed = ([], []) if override(situation) else _builds(wider)
+    yield from switches(situation)
+    yield from sure
+    yield from draft_vectors(situation)
+    yield from streaming_only(situation)
+    yield from hidden_features(wider)
+    yield from guessed
+    yield from hidden_by_kernel(situation)
+    yield from guard_the_call(situation)
+    # The next CPU must also have what this one has and others may not.
+    rare = (f.name for f in used if cpu and cpu.has(f.name) and (f.dropped or (f.amd and not f.intel)))
+    yield from other_cpus(wider.about([*wider.extensions, *rare]))
 
 
-def for_disabled(case: Case) -> Iterator[str]:
-    names, cpu = case.support.disabled, case.crash.cpu
-    yield from switches(case, names)
-    yield from baseline_package(case, names)
-    if under_qemu(case):
-        yield from virtual_cpu(case, names)
+def for_disabled(situation: Situation) -> Iterator[AdviceStep]:
+    cpu = situation.cpu
+    yield from switches(situation)
+    if under_qemu(situation):
+        yield from other_cpus(situation)
     # A remark names it where the evidence has its mark: XSAVE is on, and only the vector registers are off.
     if cpu and any(_DOWNFALL in remark for remark in cpu.remarks):
         yield (
@@ -46,42 +50,41 @@ def for_disabled(case: Case) -> Iterator[str]:
             f"Run `cat /proc/cmdline` on that machine: noxsave, clearcpuid and {_DOWNFALL}=force switch these "
             "registers off. Boot without them."
         )
-    if cpu and cpu.virtual is not False and not under_qemu(case):
+    if cpu and cpu.virtual is not False and not under_qemu(situation):
         yield f"If it is the hypervisor that withholds them, {HOST_TYPE}"
-    yield from _unless_forced(case, names)
+    yield from _unless_forced(situation)
 
 
-def for_unknown(case: Case) -> Iterator[str]:
-    names = case.support.unknown
-    if override(case):
-        yield from switches(case, names)
-    yield from draft_vectors(case, names)
+def for_unknown(situation: Situation) -> Iterator[AdviceStep]:
+    if override(situation):
+        yield from switches(situation)
+    yield from draft_vectors(situation)
     where = ""
-    if case.arch == "riscv64":
+    if situation.arch == "riscv64":
         where = " in the isa line, which settles it if the kernel is recent enough to know the name"
     yield (
         "Run `cat /proc/cpuinfo > cpu.txt` on the machine in question, and repeat this command with `--cpu cpu.txt`. "
-        f"It looks for {listed(sorted(names))}{where}."
+        f"It looks for the flag{'s' * (len(situation.extensions) > 1)} {listed(sorted(situation.extensions))}{where}."
     )
-    if not override(case):
-        step = next(_avoiding(case, names))
-        yield f"If the CPU lacks it: {step[0].lower()}{step[1:]}"
-    yield from other_cpus(case, names)
+    if not override(situation):
+        start, *rest = parts_of(next(avoiding(situation)))
+        yield [f"If the CPU lacks it: {str(start)[0].lower()}{str(start)[1:]}", *rest]
+    yield from other_cpus(situation)
 
 
-def for_emulator(case: Case) -> Iterator[str]:
-    """The emulator cannot run the instruction, whatever CPU it claims to be."""
-    names = case.support.missing or (case.instruction.needs if case.instruction else frozenset())
-    return _avoiding(case, names) if names else iter(())
+def avoiding(situation: Situation) -> Iterator[AdviceStep]:
+    """What keeps the code from the extensions, on this same machine."""
+    yield from switches(situation)
+    yield from _unless_forced(situation)
 
 
-def _avoiding(case: Case, names: frozenset[str]) -> Iterator[str]:
-    yield from switches(case, names)
-    yield from baseline_package(case, names)
-    yield from _unless_forced(case, names)
-
-
-def _unless_forced(case: Case, names: frozenset[str]) -> Iterator[str]:
+def _unless_forced(situation: Situation) -> list[AdviceStep]:
     """Nothing is wrong with a build that was told to take this path."""
-    if not override(case):
-        yield rebuild(case, names)
+    return [] if override(situation) else [step for steps in _builds(situation) for step in steps]
+
+
+def _builds(situation: Situation) -> tuple[list[AdviceStep], list[AdviceStep]]:
+    """The builds that are known to help, or else those that may."""
+    own = situation.package.folder if situation.package else situation.own_source
+    sure = list(rebuild(situation)) if own else known_builds(situation)
+    return sure, [] if sure else list(other_builds(situation))

@@ -57,7 +57,7 @@ def missing_extension(case: Case) -> Finding | None:
     return Finding(
         Verdict.MISSING_EXTENSION,
         case.headline(f"{case.subject} uses {listed(titles)}, and {case.this_cpu} does not have {them}"),
-        advice.for_missing(case, case.support.missing),
+        advice.for_missing(case.situation, case.usage.extensions if case.usage else ()),
     )
 
 
@@ -71,7 +71,7 @@ def disabled_by_os(case: Case) -> Finding | None:
         case.headline(
             f"{case.subject} uses {titles}, which {case.this_cpu} has, but the kernel or hypervisor has switched off"
         ),
-        advice.for_disabled(case),
+        advice.for_disabled(case.situation),
     )
 
 
@@ -86,7 +86,7 @@ def needs_extension(case: Case) -> Finding | None:
     return Finding(
         Verdict.NEEDS_EXTENSION,
         case.headline(f"{case.subject} uses {listed(titles)}; nothing here shows {question}"),
-        advice.for_unknown(case),
+        advice.for_unknown(case.situation),
     )
 
 

@@ -1,8 +1,8 @@
 """A SIGILL whose instruction cannot be had or cannot be judged."""
 
-import os
 from collections.abc import Iterator
 
+from gdbext.diagnose.advice.situation import subject_of
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.code.image import Image
@@ -51,7 +51,7 @@ def file_needed(case: Case) -> Finding | None:
 
 
 def _ways_to_supply(image: Image, emulator: str | None) -> Iterator[str]:
-    name = os.path.basename(image.module.path)
+    name = subject_of(image.module.path, generated=False)
     check = " (`readelf -n FILE` shows a file's build-id)" if image.build_id else ""
     how = (
         "run `gdbext explain --exe FILE CORE`, or `gdb FILE CORE`"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from gdbext.cpu.features import feature
 from gdbext.diagnose.advice.data import rows
+from gdbext.diagnose.advice.steps import AdviceStep, as_path, command
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
@@ -100,7 +101,7 @@ def no_instruction(case: Case) -> Finding | None:
     return Finding(Verdict.UNDETERMINED, summary, _steps(case), _lacks(case))
 
 
-def _steps(case: Case) -> Iterator[str]:
+def _steps(case: Case) -> Iterator[AdviceStep]:
     crash, location = case.crash, case.location
     if crash.emulator == "valgrind":
         yield "Run Valgrind without -q: it then prints the bytes, if this is an instruction that it does not implement."
@@ -116,8 +117,8 @@ def _steps(case: Case) -> Iterator[str]:
             f"try a build without it, or a CPU that has it.{named}"
         )
     if location.file and (location.address is not None or location.file_address is not None):
-        name = os.path.basename(location.file).replace("`", "'")
-        yield f"Or get the very {name} that crashed, and give it with this text: `gdbext explain TEXT {name}`."
+        explaining = command("gdbext", "explain", "TEXT", as_path(os.path.basename(location.file)))
+        yield [f"Or get the very {case.subject} that crashed, and give it with this text: ", explaining, "."]
     yield _WITH_GDB.format(cpu="" if crash.cpu else " and that of `lscpu`")
 
 

@@ -58,7 +58,7 @@ def valgrind_limit(case: Case) -> Finding | None:
         Verdict.EMULATOR_LIMIT,
         case.headline(f"{case.subject} uses {what}, and Valgrind does not implement this instruction"),
         [
-            *advice.for_emulator(case),
+            *(advice.avoiding(case.situation) if case.instruction.needs else ()),
             "Or run it without Valgrind, on a CPU that has it: -fsanitize=address finds many of the same errors.",
         ],
         warnings=["The CPU shown is the one that Valgrind pretends to be. The real one may have more."],
@@ -78,7 +78,7 @@ def amx_without_permission(case: Case) -> Finding | None:
             "Before the first tile instruction, call `syscall(SYS_arch_prctl, 0x1023, 18)`, which is "
             "ARCH_REQ_XCOMP_PERM for XTILEDATA, and check its result: it fails if an alternate signal stack is too "
             "small, and in some sandboxes.",
-            *advice.switches(case, case.instruction.needs),
+            *advice.switches(case.situation.about(case.instruction.needs)),
         ],
     )
 

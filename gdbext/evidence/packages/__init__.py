@@ -7,8 +7,9 @@ from functools import lru_cache
 from gdbext.evidence.packages import conda, dpkg, pip, rpm
 from gdbext.evidence.packages.model import Package
 from gdbext.evidence.packages.note import package_in_note
+from gdbext.evidence.packages.pip import package_of_wheel
 
-__all__ = ["Package", "owner_of", "package_in_note"]
+__all__ = ["Package", "owner_of", "package_in_note", "package_of_wheel"]
 
 # Each takes a file's real path and the root of its system. The first answer counts.
 _MANAGERS: tuple[Callable[[str, str], Package | None], ...] = (

@@ -15,6 +15,12 @@ class Package(NamedTuple):
     version: str
     manager: str
     """`pip` (any installer of wheels), `conda`, `dpkg` or `rpm`."""
+    tool: str = ""
+    """The program that installed it, where that is not the manager's own: a row of advice's installers.tsv."""
+    compiled: bool = False
+    """The installer compiled it, rather than fetch a binary."""
+    folder: str | None = None
+    """The user's own source tree that it was built from."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gdbext.evidence.packages.metadata import ancestors, field, mentioning, names_in, read
 from gdbext.evidence.packages.model import Package, checked
 
-__all__ = ["owner", "owner_by_any_installer"]
+__all__ = ["owner", "owner_by_any_installer", "package_of_wheel"]
 
 
 class _MetadataFiles(NamedTuple):
@@ -53,6 +53,12 @@ def owner_by_any_installer(path: str, root: str) -> Package | None:
     claim = _claim(path, root)
     manager = {"": "pip", "conda": "conda"}.get(claim.installer) if claim else None
     return claim.package(manager) if claim and manager else None
+
+
+def package_of_wheel(path: str) -> Package | None:
+    """By its name, which is NAME-VERSION-TAGS.whl."""
+    name, version, *tags = [*os.path.basename(path).split("-"), ""]
+    return checked(name, version, "pip") if len(tags) > 3 else None
 
 
 def _claim(path: str, root: str) -> _Claim | None:

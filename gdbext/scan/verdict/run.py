@@ -61,7 +61,7 @@ def scan_binaries(
     others = [n for n in found[0].needs.libraries if not _SYSTEM_RUNTIME.search(n)] if alone and found[0].needs else []
     if others and not deps and files[0].verdict is Outcome.RUNS:
         notes.append(f"It needs {first_of(others)}, which `gdbext scan --deps` would scan too.")
-    return summed_up(name, files, question, notes)
+    return summed_up(name, files, question, notes, {s.source.name: s.source for s in found if s.source})
 
 
 def _as_crashed(file: FileScan) -> FileScan:

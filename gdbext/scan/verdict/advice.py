@@ -1,0 +1,87 @@
+"""What to do about the files that decided a scan."""
+
+import os
+from collections.abc import Iterator, Mapping
+
+from gdbext.cpu.features import catalogue, levels
+from gdbext.cpu.lookup import as_architecture
+from gdbext.cpu.model import Cpu
+from gdbext.cuda.targets import gencode
+from gdbext.diagnose.advice import for_missing
+from gdbext.diagnose.advice.situation import Situation, subject_of
+from gdbext.diagnose.advice.steps import AdviceStep
+from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import MAGIC
+from gdbext.evidence.code.build import build_of
+from gdbext.evidence.code.source import has_source
+from gdbext.evidence.packages import owner_of, package_of_wheel
+from gdbext.scan.files.binaries import Source
+from gdbext.scan.verdict.question import Question
+from gdbext.scan.verdict.results import FileScan, Outcome, Reason
+from gdbext.usage.spread import Built
+from gdbext.words import listed
+
+__all__ = ["steps_for"]
+
+_QEMU_MODELS = {
+    **{name.lower(): name for name in ("Penryn", "Nehalem", "Westmere", "SandyBridge", "IvyBridge", "Haswell")},
+    "broadwell": "Broadwell",
+    "core2": "Conroe",
+    "qemu64": "qemu64",
+    "kvm64": "kvm64",
+    "x86-64": "Opteron_G1,-pni",
+    "x86-64-v2": "Nehalem",
+    "x86-64-v3": "Haswell",
+}
+
+
+def steps_for(files: list[FileScan], question: Question, sources: Mapping[str, Source]) -> Iterator[AdviceStep]:
+    """`sources` are by their names."""
+    if question.gpu and any(file.cuda and file.cuda.without_code for file in files):
+        unsure = "If a launch fails with error 209, install" if files[0].verdict is Outcome.UNSURE else "Install"
+        yield f"{unsure} a build for {question.gpu}, or rebuild with `{gencode(question.gpu)}`."
+    on_cpu = [file for file in files if file.reason.outcome is Outcome.FAULTS and not file.stand_in]
+    if on_cpu and question.cpu:
+        # Any others are mostly of the same package, or fault by calling this one.
+        file = min(on_cpu, key=lambda file: file.culprit is not None)
+        cpu = as_architecture(question.cpu, file.arch or "") or question.cpu
+        yield from for_missing(_situation(file, cpu, sources), (name for other in on_cpu for name in other.unguarded))
+    for file in files:
+        if file.reason is Reason.CRASHED:
+            yield "`explain-sigill` says why, and what to do."
+        elif file.reason is Reason.ARCHITECTURE and levels(file.arch or ""):
+            yield f"Name an {file.arch} CPU with `--cpu`, such as `--cpu {levels(file.arch or '')[0]}`."
+        elif file.verdict is Outcome.UNSURE and file.unknown and not file.unguarded:
+            yield "Say what the CPU has: run `lscpu > cpu.txt` on that machine, and give `--cpu cpu.txt`."
+        elif file.stand_in or file.reason in (Reason.UNCLEAR, Reason.EXPORTED, Reason.WRONG_TEST):
+            yield _trying_it(files, question.cpu)
+        if file.reason is Reason.WRONG_TEST:
+            name = subject_of(file.path, generated=False)
+            yield f"If it faults there, the test in {name} must ask for {listed(file.unguarded)} too."
+
+
+def _situation(file: FileScan, cpu: Cpu, sources: Mapping[str, Source]) -> Situation:
+    arch = file.arch or cpu.arch
+    # The loader refuses a file for the level in its note, whatever its code uses.
+    marked = (f.name for f in catalogue(arch).values() if f.level == file.level and cpu.can_use(f.name) is False)
+    names = frozenset(file.unguarded or file.missing or marked)
+    path = next((name for name in sources if os.path.basename(name) == file.culprit), file.culprit or file.path)
+    situation = Situation(arch, cpu, names, path, built=Built.WHOLE if file.reason is Reason.WHOLE else Built.UNCHECKED)
+    source = sources.get(path)
+    if source is None or source.member:
+        return situation._replace(package=package_of_wheel(source.path) if source else None)
+    situation = situation._replace(package=owner_of(source.path))
+    examples = (file.extensions[name].example for name in sorted(names) if name in file.extensions)
+    place = file.way[-1] if file.way else next(filter(None, examples), None)
+    if place is None or source.read()[: len(MAGIC)] != MAGIC:
+        return situation
+    elf = ElfFile(source.path)
+    return situation._replace(build=build_of(elf, place.address), own_source=has_source(elf, place.address))
+
+
+def _trying_it(files: list[FileScan], cpu: Cpu | None) -> str:
+    model = _QEMU_MODELS.get(cpu.model.name) if cpu and cpu.model and cpu.source == "option" else None
+    where = "here" if cpu and cpu.source == "host" else "on such a CPU"
+    where += f", or as `qemu-x86_64 -cpu {model} PROGRAM`" if model else ""
+    extension = next((name for file in files for name in file.unguarded or file.missing), "EXTENSION")
+    return f"To find out, run your workload {where}. `--list {extension}` shows the code."
