@@ -11,7 +11,7 @@ from gdbext.cpu.features import catalogue
 from gdbext.cpu.lookup import resolve_cpu
 from gdbext.diagnose import advice
 from gdbext.diagnose.advice.data import expanded, rows
-from gdbext.diagnose.advice.steps import worded
+from gdbext.diagnose.advice.steps import command, worded
 from gdbext.diagnose.case import Case
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import Location
@@ -93,6 +93,7 @@ def test_the_variable_that_forced_the_path_comes_first_and_no_rebuild_follows():
         {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "Haswell"}},
         {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "SkylakeX"}, "built": Built.WHOLE},
         {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "SkylakeX"}, "code": FMA4},
+        {"file": OPENBLAS, "environment": {"OPENBLAS_CORETYPE": "SapphireRapids"}},  # "Core not found"
         {"environment": {"OPENBLAS_CORETYPE": "SkylakeX"}},
         {"file": "libtorch_cpu.so", "function": "mkl_blas_sgemm", "environment": {"ATEN_CPU_CAPABILITY": "avx512"}},
     ],
@@ -118,7 +119,7 @@ def test_a_value_is_cut_short_and_cannot_pass_for_a_command():
         (AVX, "core2", OPENBLAS, "OPENBLAS_CORETYPE=Prescott"),
         (AVX512, "haswell", "libtorch_cpu.so", "ATEN_CPU_CAPABILITY=avx2"),
         (AVX2, "sandybridge", "libtorch_cpu.so", "ATEN_CPU_CAPABILITY=default"),
-        (AVX512, "haswell", "libdnnl.so.3", "ONEDNN_MAX_CPU_ISA=AVX2"),
+        (AVX512, "haswell", "libdnnl.so.3", "DNNL_MAX_CPU_ISA=AVX2"),
     ],
 )
 def test_a_switch_has_the_fastest_value_that_the_cpu_runs(code, cpu, file, setting):
@@ -179,6 +180,49 @@ def test_the_baseline_package_keeps_the_version_and_must_itself_run():
 )
 def test_a_rebuild_names_the_toolchains_option_and_only_the_flags_at_fault(made, expected):
     assert commands(steps(build=made, built=Built.WHOLE, own_source=True)[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("compiler", "march"),
+    [
+        ("gcc 11.1.0", "x86-64-v3"),
+        ("gcc 10.4.0", "haswell"),
+        ("gfortran 9.3.0", "haswell"),
+        ("gcc 4.8.5", "core-avx2"),
+        ("clang 11.0.1", "haswell"),
+        ("clang 12.0.0", "x86-64-v3"),
+    ],
+)
+def test_the_option_is_one_that_the_compilers_version_takes(compiler, march):
+    first = steps(build=Build(compiler, "c", ("-mavx512f",), "dwarf"), own_source=True)[0]
+    assert first == f"Rebuild libfrob.so with `-march={march}` in place of `-mavx512f`."
+
+
+def test_the_flag_that_brought_the_extension_comes_before_a_target_that_is_also_too_new():
+    first = steps(cpu="nehalem", build=compiled("c", "-march=znver3", "-mavx512f"), own_source=True)[0]
+    assert commands(first) == ["-march=x86-64-v2", "-mavx512f", "-march=znver3"]
+    first = steps(cpu="zen3", build=compiled("c", "-march=znver3", "-mavx512f"), own_source=True)[0]
+    assert commands(first) == ["-march=x86-64-v3", "-mavx512f"]
+
+
+def test_a_feature_that_every_product_of_the_model_has_was_switched_off():
+    assert "firmware" in steps("660f38dcc1", without("coffeelake", "aes", virtual=False))[0]  # aesenc
+    assert "firmware" not in " ".join(steps("660f38dcc1", without("westmere", "aes", virtual=False)))
+
+
+@pytest.mark.parametrize(
+    "word", ["a;b.so", "Web Content (1).so", "`id`", "$(id)", "it's", "a\nb\x1b[2J", "é*", "A=b c"]
+)
+def test_a_commands_words_reach_the_program_as_they_were(word):
+    [text] = worded([["Run ", command(f"NAME={word}", "bash", "-c", 'printf "%s|%s" "$NAME" "$0"', word), "."]])
+    [typed] = commands(text)
+    assert typed.isprintable()
+    assert process.run("bash", "-c", typed).stdout == f"{word}|{word}"
+
+
+def test_there_are_at_most_five_steps():
+    jits = ("/x/libjvm.so", "/x/libdnnl.so.3", "/x/libllvmlite.so", "/x/libjulia.so", "/x/libcoreclr.so")
+    assert len(steps(file=None, libraries=jits)) == 5
 
 
 def test_innocent_flags_point_to_the_source():

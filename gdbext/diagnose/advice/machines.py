@@ -31,6 +31,9 @@ def hidden_features(situation: Situation) -> Iterator[str]:
         yield f"{cpu.model.title} has {titles}, so the hypervisor hides it: {HOST_TYPE}"
     elif cpu.model and cpu.virtual and names <= cpu.model.features | cpu.model.usual:
         yield f"{cpu.model.title} has {titles} except in budget parts, so the hypervisor may hide it: {HOST_TYPE}"
+    elif cpu.model and names <= cpu.model.features:
+        machine = "in the firmware's settings" if cpu.virtual is False else "in the firmware's or hypervisor's settings"
+        yield f"{cpu.model.title} has {titles}, so something has switched it off: look for it {machine}."
 
 
 def other_cpus(situation: Situation) -> Iterator[str]:
