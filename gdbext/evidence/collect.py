@@ -7,7 +7,7 @@ from functools import cached_property
 
 from gdbext.cpu.model import Cpu
 from gdbext.evidence.code.build import build_of
-from gdbext.evidence.code.locate import locate, locate_fully, package_of
+from gdbext.evidence.code.locate import locate, locate_fully, locate_user_code, package_of
 from gdbext.evidence.code.program import Function, Program
 from gdbext.evidence.code.source import has_source
 from gdbext.evidence.crash import Crash, CudaRequest
@@ -141,6 +141,7 @@ class Collector:
             function=function,
             image=image,
             location=locate_fully(program, address, frames, package),
+            user_code=locate_user_code(program, address, frames),
             package=package,
             build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
             own_source=has_source(image.elf, address - image.bias, sysroot) if image and image.elf else False,

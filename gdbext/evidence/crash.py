@@ -88,7 +88,9 @@ class Crash:
     python: tuple[PythonFrame, ...] | None = None
     """The faulting thread's, innermost first."""
     caller: Location | None = None
-    """For a CUDA error on the host, the nearest frame of the user's own code."""
+    """For a CUDA error on the host, the nearest frame outside the C, C++ and CUDA run times."""
+    user_code: Location | None = None
+    """The nearest place in the user's own source."""
     local_files: tuple[ElfFile, ...] = field(default=(), repr=False)
     """The loaded files that are at hand, where a CUDA error is about what they hold."""
     pasted: Pasted | None = None

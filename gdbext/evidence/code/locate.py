@@ -8,11 +8,12 @@ from gdbext.elf.dwarf import is_toolchain_source, source_line_at
 from gdbext.evidence.code.image import Image
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Program
+from gdbext.evidence.code.provenance import Provenance, provenance
 from gdbext.evidence.code.source import source_text
 from gdbext.evidence.packages import Package, owner_of, package_in_note
 from gdbext.evidence.targets.target import Frame
 
-__all__ = ["locate", "locate_fully", "package_of"]
+__all__ = ["locate", "locate_fully", "locate_user_code", "package_of"]
 
 # Under these functions, a dynamic loader frame means destructors or lazy binding, not the loading of a library.
 _NOT_LOADING = ("exit", "__run_exit_handlers", "_dl_fini", "dlclose", "_dl_close", "_dl_fixup", "_dl_runtime_resolve")
@@ -46,6 +47,15 @@ def locate_fully(program: Program, address: int, frames: list[Frame] | None, pac
         location = replace(location, source_file=source[0], source_line=source[1], source_text=text)
     loading = _loading(program, frames) if frames else None
     return replace(location, package=str(package) if package else None, loading=loading)
+
+
+def locate_user_code(program: Program, address: int, frames: list[Frame] | None) -> Location | None:
+    """The nearest place in the user's own source. `frames` start at the address."""
+    for at in (address, *(frame.pc - 1 for frame in (frames or [])[1:])):
+        location = locate_fully(program, at, None, None)
+        if location.source_file and provenance(location.source_file) is Provenance.USER:
+            return replace(location, source_text=None)
+    return None
 
 
 def package_of(program: Program, image: Image | None) -> Package | None:
