@@ -71,7 +71,7 @@ class Case:
             crash.package,
             crash.build,
             self.spread.built if self.spread else None,
-            crash.own_source,
+            None if crash.pasted and self.build_flags else crash.own_source,  # whoever pastes flags builds it
             called=bool(crash.image and not crash.image.main and location.loading is False),
             thumb=bool(self.in_thumb_state),
             system=System(crash.environment, (*crash.libraries, crash.executable or ""), crash.emulator),

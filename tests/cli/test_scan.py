@@ -49,7 +49,7 @@ def test_the_report_on_the_example(build):
         "path a constructor: frob_init",
         "needs x86-64-v4",
         "avx512bw (missing) 1 1 vmovdqu8",
-        "-march=broadwell",
+        "1. Rebuild libfrob.so with",
     ):
         assert part in text
 
@@ -164,7 +164,7 @@ def test_a_call_of_another_files_unguarded_export_is_followed(build):
     file = scan("--json", program.path.parent).json["files"][0]
     assert file["verdict"] == truth(program) == "faults"
     assert [place["function"] for place in file["way"]] == ["_start", "main", "work", "fast", "fast"]
-    assert "a build of libdispatch.so" in scan("--deps", program).stdout
+    assert "Rebuild libdispatch.so" in scan("--deps", program).stdout
 
 
 def test_a_call_of_an_export_that_only_may_fault_is_not_said_to_run(build):
