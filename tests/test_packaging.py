@@ -66,6 +66,16 @@ def test_every_host_installs_it_from_wheels_alone(host, python):
     target = ["--only-binary=:all:", "--python-platform", host, "--python-version", python]
     resolved = slow(uv.find_uv_bin(), "pip", "compile", *target, ROOT / "pyproject.toml").stdout
     assert ("iced-x86==" in resolved) == host.startswith("x86_64")
+    assert ("pystack==" in resolved) == host.startswith("x86_64")
+
+
+@pytest.mark.parametrize("python", ["3.10", "3.14"])
+def test_the_extra_for_pythons_frames_has_wheels_for_arm_servers(python):
+    target = ["--only-binary=:all:", "--python-platform", "aarch64-manylinux_2_28", "--python-version", python]
+    assert (
+        "pystack=="
+        in slow(uv.find_uv_bin(), "pip", "compile", *target, "--extra=python", ROOT / "pyproject.toml").stdout
+    )
 
 
 @pytest.mark.parametrize("source", ["wheel", "git_url"])

@@ -1,7 +1,10 @@
 """From a target to a `Crash`."""
 
 import os
+import re
 import signal
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
 
@@ -23,6 +26,8 @@ from gdbext.isa.instruction import Instruction, Kind
 __all__ = ["Collector"]
 
 _LONGEST_PLATFORM_NAME = 32
+# The interpreter, its library in a program that embeds it, or an extension module in one that links it statically.
+_PYTHON_FILE = re.compile(r"(^|[/-])(lib)?python[\d.]*[dmtu]*(\.so[\d.]*)?$|\.(cpython-[\w-]+|abi3)\.so$")
 
 
 class Collector:
@@ -60,8 +65,9 @@ class Collector:
     def fault(self) -> Fault | None:
         return find_fault(self.program, self._cannot_run)
 
-    def crash(self, backtrace: bool = False) -> Crash:
-        crash = self._crash()
+    def crash(self, backtrace: bool = False, core_path: str | None = None) -> Crash:
+        """`core_path` is where other programs can read the core, if not under its name."""
+        crash = self._crash_in_python(core_path or self.target.name) if self._runs_python() else self._crash()
         frames = self.fault.backtrace(self.target) if backtrace and self.fault else None
         if backtrace and frames is None:
             return replace(crash, warnings=(*crash.warnings, "gdb could not read this core's frames."))
@@ -73,7 +79,18 @@ class Collector:
             name=frame.name and self.program.readable(frame.name), file=module.path if module else None
         )
 
-    def _crash(self) -> Crash:
+    def _runs_python(self) -> bool:
+        readable = self.target.origin in (Origin.CORE, Origin.PROCESS)
+        return readable and any(_PYTHON_FILE.search(module.path) for module in self.program.modules.all)
+
+    def _crash_in_python(self, core_path: str) -> Crash:
+        from gdbext.evidence.python.stack import PythonStack
+
+        with closing(PythonStack(self.program, core_path)) as stack:
+            return replace(self._crash(stack.ask), python=stack.frames())
+
+    def _crash(self, on_fault: Callable[[int], None] = lambda thread: None) -> Crash:
+        """`on_fault` is told the thread as soon as it is known to stand at a fault or a CUDA error."""
         fault = self.fault
         if fault is None:
             return self._bare()
@@ -87,9 +104,12 @@ class Collector:
 
             crash = with_cuda(crash, self.program, fault.thread, self._cuda)
             if crash.cuda:
+                on_fault(fault.thread.id)
                 return self._with_host_code(crash, fault.pc)
         if fault.delivery in (Delivery.NONE, Delivery.SENT):
             return replace(crash, location=locate(self.program, fault.pc))
+        if fault.delivery is not Delivery.PERHAPS_HANDLER:
+            on_fault(fault.thread.id)
         frames = fault.backtrace(self.target)
         crash = replace(crash, registers=fault.registers)
         return self._with_handler(self._with_code(crash, fault.pc, frames), fault, frames)

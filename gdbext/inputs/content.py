@@ -143,12 +143,11 @@ def _crash_in_core(source: Input, options: Options) -> Crash:
         )
     program = Program(target, options.search)
     collector = Collector(program, cpu, CudaRequest(gpu=options.gpu))
-    if not options.backtrace:
-        return collector.crash()
-    from gdbext.inputs.batch_gdb import BatchGdb
+    if options.backtrace:
+        from gdbext.inputs.batch_gdb import BatchGdb
 
-    target.debugger = BatchGdb(source.path, program)
-    return collector.crash(backtrace=True)
+        target.debugger = BatchGdb(source.path, program)
+    return collector.crash(options.backtrace, source.path)
 
 
 def _is_stream(name: str) -> bool:

@@ -12,6 +12,7 @@ from gdbext.cli.setup import user_file
 from gdbext.cli.setup.core_settings import core_outlook
 from gdbext.cli.setup.startup_text import source_lines
 from gdbext.errors import GdbextError, SetupError
+from gdbext.evidence.python.stack import pystack_folder
 
 __all__ = ["Check", "run_checks"]
 
@@ -36,7 +37,11 @@ def run_checks(program: str) -> Iterator[Check]:
         else:
             yield from _check("cuda-gdb", partial(_startup, cuda_gdb, True))
     yield from _check("decoders", _decoders)
-    # gdbext works without cores, so this is never a failure.
+    # gdbext works without pystack and without cores, so these are never failures.
+    if pystack_folder():
+        yield Check("pystack", "ok", "installed, so reports show Python's frames")
+    else:
+        yield Check("pystack", "note", "absent or too old, so reports lack Python's frames; install `gdbext[python]`")
     cores = core_outlook()
     yield Check("cores", "ok" if cores.written else "note", cores.detail)
 

@@ -1,13 +1,20 @@
 """One frame of a Python stack."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
-__all__ = ["PythonFrame"]
+__all__ = ["PythonFrame", "is_importlib"]
 
 
-class PythonFrame(NamedTuple):
+@dataclass(frozen=True)
+class PythonFrame:
+    """A line of Python that was running."""
+
     file: str
     line: int | None
     function: str
     import_statement: str | None = None
     """The line's text, only where it is an import: reports get pasted in public."""
+
+
+def is_importlib(file: str) -> bool:
+    return file.startswith("<frozen importlib") or "/importlib/" in file.replace("\\", "/")

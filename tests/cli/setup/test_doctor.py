@@ -26,7 +26,7 @@ def failures(*arguments, **options):
 def test_after_install_every_check_passes():
     gdbext("install").check()
     rows = [line.split()[:2] for line in gdbext("doctor").check().stdout.splitlines()]
-    assert rows[:-1] == [["ok", name] for name in ("gdb", "python", "engine", "start-up", "decoders")]
+    assert rows[:-1] == [["ok", name] for name in ("gdb", "python", "engine", "start-up", "decoders", "pystack")]
     assert rows[-1][1] == "cores"
 
 

@@ -1,0 +1,42 @@
+"""The script that asks pystack for one thread's frames. It reads one JSON request, and prints one JSON answer.
+
+pystack is native code that follows pointers in untrusted memory, so it gets a process of its own. To start quickly,
+this imports nothing of gdbext.
+"""
+
+import json
+import resource
+import signal
+import sys
+
+_MAX_MEMORY_BYTES = 2 << 30
+_MAX_FRAMES = 2000
+
+
+def _main(pystack_folder: str, seconds: str) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
+    sys.path.append(pystack_folder)
+    from pystack.engine import NativeReportingMode, get_process_threads, get_process_threads_for_core
+
+    request = json.loads(sys.stdin.readline())
+    # The alarm ends this process even if it is stuck in native code and its parent is gone.
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    signal.alarm(int(seconds))
+    if "core" in request:
+        threads = get_process_threads_for_core(
+            request["core"], request["executable"], request["folders"], native_mode=NativeReportingMode.OFF
+        )
+    else:
+        threads = get_process_threads(request["pid"], stop_process=False, native_mode=NativeReportingMode.OFF)
+    signal.alarm(0)
+    # pystack lists the outermost frame first, and a thread once for each subinterpreter that it has entered.
+    codes = [frame.code for thread in threads if thread.tid == request["thread"] for frame in thread.frames]
+    rows = [(code.filename, code.location.lineno, code.scope, code.location.column) for code in reversed(codes)]
+    print(json.dumps(rows[:_MAX_FRAMES]), flush=True)
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])
