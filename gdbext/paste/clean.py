@@ -26,6 +26,7 @@ _CUES = (
     *("error 132", "code 132", "status 132", "isa level", "does not support x86", "segfault at", "sigsegv", " fpu "),
     *("cuda error", "cuda_error", "cudaerror", "cuda runtime error", "cuda exception", "compute-sanitizer", "xid ("),
     *("cuda capability", "nvidia-smi", "bogomips", "gather data", "uarch", "=> 0x", "code: ", "-march=", "-mavx"),
+    *("fatal python error", "current thread 0x"),
 )
 
 _ESCAPES = re.compile(

@@ -22,6 +22,7 @@ from gdbext.paste.fault import TextFault, fault_in
 from gdbext.paste.files import with_named_file
 from gdbext.paste.formats import clues_in
 from gdbext.paste.instruction import instruction_of
+from gdbext.paste.python import python_frames
 
 __all__ = ["crash_from_text"]
 
@@ -43,6 +44,9 @@ def crash_from_text(data: bytes, name: str, cpu: Cpu | None, gpu: str | None, se
     if crash.cuda and gpu:
         crash = replace(crash, cuda=replace(crash.cuda, gpu=gpu))
     crash = replace(crash, recorded_cpu=described if cpu else None, warnings=(*crash.warnings, *[_SEVERAL] * several))
+    if crash.cuda or (crash.signal and crash.signal.number == signal.SIGILL and crash.delivery is not Delivery.SENT):
+        stacks = (python_frames(text, of_cuda_error=bool(crash.cuda)) for text in texts)
+        crash = replace(crash, python=max(stacks, key=len) or None)
     return with_named_file(crash, place, search) if place else crash
 
 
