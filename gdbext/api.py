@@ -16,7 +16,7 @@ from gdbext.diagnose.explain import judge
 from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.errors import GdbextError, InputError, SetupError, UsageError
 from gdbext.evidence.code.build import Build
-from gdbext.evidence.code.location import Location
+from gdbext.evidence.code.location import InlinedFrame, Location
 from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.inputs.content import AnyPath, Content, Input, crash_in, opened, options_for
@@ -42,6 +42,7 @@ __all__ = [
     "Frame",
     "GdbextError",
     "GpuScan",
+    "InlinedFrame",
     "InputError",
     "Instruction",
     "Kind",

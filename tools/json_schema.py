@@ -40,7 +40,8 @@ _OPTIONAL = {
     "FileScan": {"culprit", "stand_in"},
     "Frame": {"signal"},
     "Instruction": {"reads", "writes", "flow", "target", "slot", "reference"},
-    "Report": {"python"},
+    "Location": {"inlined"},
+    "Report": {"caller", "python"},
     "Signal": {"address", "sender"},
     "VectorUsage": {"warnings", "on_gpu"},
 }

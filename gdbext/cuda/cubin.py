@@ -4,9 +4,9 @@ import re
 import struct
 from dataclasses import dataclass
 
-from gdbext.cuda.lines import line_at
+from gdbext.cuda.lines import device_calls_at
+from gdbext.elf.dwarf.lines import InlinedCall
 from gdbext.elf.file import ElfFile
-from gdbext.elf.lines import SourceLine
 from gdbext.elf.symbols import Symbol, symbol_tables
 
 __all__ = ["DeviceFunction", "function_in"]
@@ -35,8 +35,8 @@ class DeviceFunction:
     registers: int | None
     """How many each thread of `owner` has."""
 
-    def source_line(self, address: int) -> SourceLine | None:
-        return line_at(self.cubin, address)
+    def calls_at(self, address: int) -> tuple[InlinedCall, ...]:
+        return device_calls_at(self.cubin, address, self.name)
 
 
 def function_in(cubin: ElfFile, address: int) -> DeviceFunction | None:

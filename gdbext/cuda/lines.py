@@ -1,31 +1,35 @@
-"""Source lines in a cubin. `-lineinfo` writes no units, so each line table is searched in turn."""
+"""The functions and source lines at an address in a cubin."""
 
-import re
+from collections.abc import Iterator
+from contextlib import suppress
 
+from gdbext.elf.dwarf.calls import calls_in_unit
+from gdbext.elf.dwarf.entries import unit_bounds
+from gdbext.elf.dwarf.forms import tables
+from gdbext.elf.dwarf.lines import MAX_INLINED_CALLS, InlinedCall, LineRow, LineTable
 from gdbext.elf.file import ElfFile
-from gdbext.elf.forms import tables
-from gdbext.elf.lines import LineRow, LineTable, SourceLine
 
-__all__ = ["line_at"]
-
-_TOOLKIT_HEADER = re.compile(r"/(targets/[^/]+|cuda[^/]*|cu\d+)/include/|/(sm_\d+_\w+|device_\w*functions)\.hpp$")
+__all__ = ["device_calls_at"]
 
 
-def line_at(cubin: ElfFile, address: int) -> SourceLine | None:
-    """In what is inlined from the toolkit's headers, such as `atomicAdd`, the line that called it."""
-    try:
+def device_calls_at(cubin: ElfFile, address: int, function: str) -> tuple[InlinedCall, ...]:
+    """Innermost first, out to `function`, which holds the address. Empty where no line table has the address."""
+    # The units of `-G` do not say which addresses they cover, and `-lineinfo` writes none, so each is tried in turn.
+    for offset, _ in unit_bounds(cubin):
+        if len(calls := calls_in_unit(cubin, offset, address)) > 1:
+            return calls
+    with suppress(ValueError):
         for table in tables(cubin, ".debug_line"):
             lines = LineTable(cubin, table)
             for rows in lines.sequences_at(address):
-                return _outside_toolkit(lines, rows, [row for row in rows if row.address <= address][-1])
-    except ValueError:
-        pass
-    return None
+                return tuple(_calls(lines, rows, [row for row in rows if row.address <= address][-1], function))
+    return ()
 
 
-def _outside_toolkit(lines: LineTable, rows: list[LineRow], row: LineRow) -> SourceLine | None:
-    for _ in rows:  # in a damaged table, calls may form a loop
-        if not (0 < row.caller <= len(rows) and _TOOLKIT_HEADER.search(lines.path(row.file))):
-            break
+def _calls(lines: LineTable, rows: list[LineRow], row: LineRow, function: str) -> Iterator[InlinedCall]:
+    for _ in range(MAX_INLINED_CALLS):  # in a damaged table, calls may form a loop
+        inlined = 0 < row.caller <= len(rows)
+        yield InlinedCall(lines.inlined_name(row) if inlined else function, lines.source_line(row.file, row.line))
+        if not inlined:
+            return
         row = rows[row.caller - 1]
-    return lines.source_line(row.file, row.line)

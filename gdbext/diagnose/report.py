@@ -64,6 +64,7 @@ class Report:
     vector_usage: VectorUsage | None = None
     cuda: CudaFailure | None = None
     caller: Location | None = None
+    """The same as `user_code`, but for a CUDA error on the host: there it is JSON's `cuda.caller`."""
     signal: Signal | None = None
     thread: int | None = None
     built: str | None = None
@@ -76,6 +77,8 @@ class Report:
     advice: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     python: tuple[PythonFrame, ...] | None = None
+    user_code: Location | None = None
+    """The nearest place in the user's own source: JSON's `caller`."""
 
     @property
     def exit_code(self) -> int:

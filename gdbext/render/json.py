@@ -3,6 +3,7 @@
 Every field of a result is a key of the same name. This file holds the exceptions.
 """
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeAlias, cast
 
 from gdbext.cpu.lookup import named_model
@@ -35,7 +36,8 @@ def from_dict(saved: Object) -> Result:
         from gdbext.scan.verdict.results import Scan
 
         kind = Scan
-    return cast(Result, _CODEC.conversion(kind).load(upgraded(saved)))
+    result = cast(Result, _CODEC.conversion(kind).load(upgraded(saved)))
+    return replace(result, caller=result.caller or result.user_code) if isinstance(result, Report) else result
 
 
 def _dump_fault(fault: DeviceFault | None) -> Object:
@@ -47,6 +49,11 @@ def _dump_fault(fault: DeviceFault | None) -> Object:
 def _load_fault(data: Object) -> DeviceFault | None:
     fault = _CODEC.conversion(DeviceFault).load({key: value for key, value in data.items() if value is not None})
     return None if fault == DeviceFault() else fault
+
+
+def _dump_report(report: Report, data: Object) -> Object:
+    """`cuda.caller` is a frame of the host's, so a fault on the GPU has none."""
+    return {**data, "cuda": {**data["cuda"], "caller": None}} if report.cuda and report.cuda.fault else data
 
 
 def _dump_decoded(decoded: Decoded, data: Object) -> Object:
@@ -79,7 +86,10 @@ def _load_scan(data: Object) -> Object:
 
 
 FORMS = {
-    "Report": RecordForm({"instruction_source": "instruction.source", "caller": "cuda.caller"}),
+    "Report": RecordForm(
+        {"instruction_source": "instruction.source", "caller": "cuda.caller", "user_code": "caller"},
+        after_dump=_dump_report,
+    ),
     "Decoded": RecordForm({"instruction": INLINE}, after_dump=_dump_decoded),
     "Instruction": RecordForm({"data": "bytes"}),
     "Cpu": RecordForm(

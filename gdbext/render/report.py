@@ -25,8 +25,8 @@ from gdbext.render.document import (
     Table,
 )
 from gdbext.render.phrases import cpu_in_brief, in_plain_words, joined, marked, short_name
-from gdbext.render.python import python_rows
 from gdbext.render.usage import usage_in_brief
+from gdbext.render.user_code import same_line, user_code_rows
 from gdbext.words import counted
 
 __all__ = ["decoded_document", "report_document"]
@@ -75,7 +75,7 @@ def decoded_document(decoded: Decoded) -> Document:
 
 def _evidence(report: Report) -> Iterator[Row]:
     instruction = report.instruction
-    yield from python_rows(report.python or ())
+    yield from user_code_rows(report)
     if instruction:
         data: Line = ["    ", Marked(instruction.data.hex(" "), "quiet")] if instruction.data else []
         unverified: Line = (
@@ -87,7 +87,7 @@ def _evidence(report: Report) -> Iterator[Row]:
         if instruction.needs and report.verdict is not Verdict.INVALID_CODE:
             yield "needs", _needs(instruction, report, lambda name: feature(report.arch or "", name).title)
     if report.location:
-        yield from _where(report.location)
+        yield from _where(report.location, report.user_code)
     if report.verdict not in _CPU_IS_BESIDE_THE_POINT and (report.cpu or report.verdict is not Verdict.NO_FAULT):
         yield "cpu", [cpu_in_brief(report.cpu, report.origin) if report.cpu else "unknown"]
     for label, text in report.details.items():
@@ -97,17 +97,17 @@ def _evidence(report: Report) -> Iterator[Row]:
 def _cuda_evidence(report: Report) -> Iterator[Row]:
     assert report.cuda is not None
     fault, instruction = report.cuda.fault, report.instruction
+    yield from user_code_rows(report)
     yield from cuda_rows(report.cuda)
-    yield from python_rows(report.python or ())
     if fault and instruction:
         text = Code(instruction.text) if instruction.text else Marked(instruction.data.hex(), "quiet")
         yield "instruction", [text]
         if fault.architectures:
             yield "", [f"nvcc writes {instruction.mnemonic} for {architectures_in_brief(fault.architectures)}"]
     if fault and report.location:
-        yield from _where(report.location)
-    if report.caller:
-        yield from (("your code" if label == "where" else label, line) for label, line in _where(report.caller))
+        yield from _where(report.location, report.user_code)
+    elif report.caller and not (report.user_code and report.user_code.address == report.caller.address):
+        yield from _where(report.caller, report.user_code, "called from")
     for label, text_of_detail in report.details.items():
         yield label, [text_of_detail]
     if instruction and not fault:
@@ -153,7 +153,7 @@ def _needs(instruction: Instruction, judged: Report | Decoded, label: Callable[[
     return line
 
 
-def _where(location: Location) -> Iterator[Row]:
+def _where(location: Location, user_code: Location | None, label: str = "where") -> Iterator[Row]:
     line: list[Span] = []
     if location.function:
         line.append(short_name(location.function, f"+{location.function_offset}" if location.function_offset else ""))
@@ -170,7 +170,9 @@ def _where(location: Location) -> Iterator[Row]:
     if location.loading:
         line.append(", while the library was loading")
     if line:
-        yield "where", line
+        yield label, line
+    if same_line(location, user_code):
+        return
     if location.source_file:
         yield "source", [Code(f"{location.source_file}:{location.source_line}")]
     if location.source_text:

@@ -29,3 +29,15 @@ extern "C" __global__ void mixed(double *out, const float4 *in, long n) {
   __syncthreads();
   out[threadIdx.x] = cells[63 - threadIdx.x];
 }
+
+__device__ __forceinline__ void set(int *cell) {
+  *cell = 7; // inner
+}
+
+__device__ __forceinline__ void set_next(int *cell) {
+  set(cell + 1); // middle
+}
+
+extern "C" __global__ void nested(int *cells) {
+  set_next(cells + threadIdx.x); // outer
+}

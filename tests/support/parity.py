@@ -3,7 +3,7 @@
 from gdbext import api
 from tests.support import gdb
 
-_LOCATION = ("address", "file", "offset", "function", "function_offset", "source_line")
+_LOCATION = ("address", "file", "offset", "function", "function_offset", "source_line", "inlined")
 
 
 def check(core):

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 from gdbext.elf.debug_file import dwarf_holder
+from gdbext.elf.dwarf.calls import compiled_from
 from gdbext.elf.file import ElfFile
 from gdbext.elf.gobuild import go_build_info
 from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.properties import x86_level_needed
 from gdbext.elf.symbols import function_at, symbol_tables
-from gdbext.elf.units import unit_at, units
 from gdbext.evidence.code.build_flags import compiler_in, flags_in, is_native
 
 __all__ = ["Build", "build_of"]
@@ -67,12 +67,12 @@ def _of_go(elf: ElfFile, address: int) -> Build | None:
 
 def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
     holder = dwarf_holder(elf, sysroot) or elf
-    unit = unit_at(holder, address, sysroot)
+    unit = compiled_from(holder, address, sysroot)
     symbol = function_at(holder, address) or function_at(elf, address)
     mangled = next((language for pattern, language in _MANGLINGS if symbol and re.match(pattern, symbol[0])), None)
     if unit and unit.producer:
-        if unit.producer.startswith("GNU GIMPLE"):
-            return _of_lto(holder, sysroot, compiler_in(unit.producer), mangled)
+        if unit.made_at_link_time:  # its options are the link's, which need not be this function's
+            return Build(compiler_in(unit.producer), mangled, (), "dwarf")
         language = unit.language or mangled
         build = _from_text(unit.producer, language, "dwarf")
         if " -" in unit.producer or language not in ("c", "c++"):
@@ -88,15 +88,6 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
     if mangled and symbol:
         return Build(compiler, mangled, (), "symbol")
     return Build(compiler, mangled, (), "comment") if compiler or mangled else None
-
-
-def _of_lto(holder: ElfFile, sysroot: str, compiler: str | None, mangled: str | None) -> Build:
-    """gcc's LTO unit records the link's options, but functions keep their source file's: use those, if all agree."""
-    sources = [unit for unit in units(holder, sysroot) if re.match(r"GNU (?!GIMPLE).* -flto", unit.producer or "")]
-    languages = {unit.language for unit in sources}
-    language = mangled or (languages.pop() if len(languages) == 1 else None)
-    builds = {_from_text(unit.producer or "", language, "dwarf") for unit in sources}
-    return builds.pop() if len(builds) == 1 else Build(compiler, language, (), "dwarf")
 
 
 def _from_text(text: str, language: str | None, source: str) -> Build:

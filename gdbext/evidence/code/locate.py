@@ -1,15 +1,20 @@
 """Where an address is: its file, function, source line and package."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 
 from gdbext.elf.debug_file import dwarf_holder
-from gdbext.elf.dwarf import is_toolchain_source, source_line_at
+from gdbext.elf.dwarf.calls import calls_at, source_files_at, statement_at
+from gdbext.elf.file import ElfFile
 from gdbext.evidence.code.image import Image
+from gdbext.evidence.code.inlined import at_users_line, inlined_frames, outside_toolchain
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Program
-from gdbext.evidence.code.provenance import Provenance, provenance
-from gdbext.evidence.code.source import source_text
+from gdbext.evidence.code.provenance import Provenance, is_runtime, provenance
+from gdbext.evidence.code.source import is_users_source, source_text
 from gdbext.evidence.packages import Package, owner_of, package_in_note
 from gdbext.evidence.targets.target import Frame
 
@@ -42,7 +47,14 @@ def locate_fully(program: Program, address: int, frames: list[Frame] | None, pac
     image = program.image_at(address)
     if image is None or image.elf is None:
         return location
-    if source := _source(program, image, address):
+    sysroot = program.search.sysroot or ""
+    holder, source = dwarf_holder(image.elf, sysroot), _line_by_gdb(program, image, address)
+    if holder and (calls := calls_at(holder, address - image.bias, sysroot)):
+        location = replace(location, inlined=inlined_frames(calls, program.readable))
+        innermost = statement_at(holder, address - image.bias, sysroot)
+        if innermost and (source is None or provenance(source[0]) is Provenance.TOOLCHAIN):
+            source = outside_toolchain([innermost, *(call.place for call in calls)])
+    if source:
         text = source_text(*source, image.elf.path)
         location = replace(location, source_file=source[0], source_line=source[1], source_text=text)
     loading = _loading(program, frames) if frames else None
@@ -51,11 +63,14 @@ def locate_fully(program: Program, address: int, frames: list[Frame] | None, pac
 
 def locate_user_code(program: Program, address: int, frames: list[Frame] | None) -> Location | None:
     """The nearest place in the user's own source. `frames` start at the address."""
-    for at in (address, *(frame.pc - 1 for frame in (frames or [])[1:])):
-        location = locate_fully(program, at, None, None)
-        if location.source_file and provenance(location.source_file) is Provenance.USER:
-            return replace(location, source_text=None)
-    return None
+    places = (_in_users_source(program, at) for at in dict.fromkeys([address, *_call_sites(frames or [])]))
+    return next(filter(None, places), None)
+
+
+def _call_sites(frames: list[Frame]) -> Iterator[int]:
+    """For each frame but the first, an address within the instruction that it is at."""
+    # A return address may be on the next line, or in the next function. A signal leaves the instruction's own address.
+    return (frame.pc - (not newer.signal) for newer, frame in pairwise(frames) if not frame.signal)
 
 
 def package_of(program: Program, image: Image | None) -> Package | None:
@@ -64,18 +79,40 @@ def package_of(program: Program, image: Image | None) -> Package | None:
     return owner_of(image.elf.path, program.search.sysroot) or package_in_note(image.elf)
 
 
-def _source(program: Program, image: Image, address: int) -> tuple[str, int] | None:
-    assert image.elf is not None
+def _in_users_source(program: Program, address: int) -> Location | None:
+    module, sysroot = program.modules.at(address), program.search.sysroot or ""
+    image = program.image_at(address) if module and not is_runtime(module.path) else None
+    if image is None or image.elf is None:
+        return None
+    holder = dwarf_holder(image.elf, sysroot)
+    files = list(source_files_at(holder, address - image.bias, sysroot)) if holder else []
+    if not files and (by_gdb := _line_by_gdb(program, image, address)):  # as from a debug server
+        files = [by_gdb[0]]
+    package = package_of(program, image) if files else None
+    if package and not package.folder:
+        return None
+    is_users = partial(is_users_source, program=_own_program(program), sysroot=sysroot)
+    if not any(map(is_users, files)):
+        return None
+    return at_users_line(locate_fully(program, address, None, package), is_users)
+
+
+def _own_program(program: Program) -> ElfFile | None:
+    """The executable, unless it was installed."""
+    module = next(filter(program.modules.is_main, program.modules.all), None)
+    image = program.image_at(module.start) if module else None
+    if image is None or image.elf is None or not dwarf_holder(image.elf, program.search.sysroot or ""):
+        return None
+    package = package_of(program, image)
+    return None if package and not package.folder else image.elf
+
+
+def _line_by_gdb(program: Program, image: Image, address: int) -> tuple[str, int] | None:
+    """gdb's line is good only if gdb opened the file that we checked."""
     debugger = program.target.debugger
-    # gdb's line is good only if gdb opened the file that we checked.
     opened = debugger.executable if image.main else debugger.file_for(address)
-    by_gdb = None
-    if opened and os.path.realpath(opened) == os.path.realpath(image.elf.path):
-        by_gdb = debugger.source_line(address)
-        if by_gdb and not is_toolchain_source(by_gdb[0]):
-            return by_gdb
-    holder = dwarf_holder(image.elf, program.search.sysroot or "")
-    return (source_line_at(holder, address - image.bias) if holder else None) or by_gdb
+    same = opened and image.elf and os.path.realpath(opened) == os.path.realpath(image.elf.path)
+    return debugger.source_line(address) if same else None
 
 
 def _loading(program: Program, frames: list[Frame]) -> bool | None:

@@ -4,7 +4,16 @@ from dataclasses import dataclass
 
 from gdbext.isa.instruction import Address
 
-__all__ = ["Location"]
+__all__ = ["InlinedFrame", "Location"]
+
+
+@dataclass(frozen=True)
+class InlinedFrame:
+    """One of the functions at an address, and the line that it has reached."""
+
+    function: str | None = None
+    source_file: str | None = None
+    source_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -28,3 +37,5 @@ class Location:
     """Whether the dynamic loader was running a library's initialisers. It takes a backtrace to know."""
     generated: bool = False
     """The code is in memory that no file backs, as a JIT compiler's is."""
+    inlined: tuple[InlinedFrame, ...] | None = None
+    """The frames at the address, innermost first, out to the function that holds it."""

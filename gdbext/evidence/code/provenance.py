@@ -1,22 +1,71 @@
-"""Whose code a source file is: the user's own, an installed library's, or the toolchain's."""
+"""Whose code something is, by its name: the user's own, an installed library's, or the toolchain's.
 
+The rule for every language, on the host and on a GPU. `source.py` adds what the files at hand show.
+"""
+
+import os
 import re
 from enum import Enum
+from functools import lru_cache
 
-__all__ = ["Provenance", "provenance"]
+__all__ = ["CUDA_CALL", "Provenance", "is_runtime", "provenance"]
 
 
 class Provenance(Enum):
     USER = "user"
+    VENDORED = "vendored"
+    """Someone else's, but in the user's tree, and compiled by their build."""
     LIBRARY = "library"
     TOOLCHAIN = "toolchain"
+    """What a compiler inlines from its own headers: intrinsics, and the templates of C++, Rust and CUDA."""
 
 
-_TOOLCHAIN = r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$|/include/c\+\+/|^/rustc/"
-_LIBRARY = r"^/usr/include/|/(site|dist)-packages/|/lib(64)?/python3[\d.]*t?/|^<frozen "
+_PATTERNS = {
+    Provenance.TOOLCHAIN: (
+        r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$",
+        r"/include/([^/]+/)?c\+\+/|/lib(64)?/(gcc|gcc-cross|clang)/",
+        r"^/rustc/|^/rust/deps/|^/usr/src/rustc-|/rustlib/src/",
+        r"/(targets/[^/]+|cuda([-_][\w.]+)?|cu\d+)/include/|/(sm_\d+_\w+|device_\w*functions)\.hpp$",
+    ),
+    Provenance.LIBRARY: (
+        r"/usr/(local/)?include/|^/usr/([\w.]+-){2,3}\w+/include/|^(/usr(/local)?)?/(lib(32|64|exec)?|share)/",
+        r"^/usr/src/debug/|^/nix/store/|^/opt/(intel|nvidia|rocm[^/]*|rh|homebrew)/|/\.linuxbrew/|/\.local/include/",
+        r"/(\.?(ana|mini|micro)?(conda|mamba)(forge)?\d?|miniforge\d?|envs/[^/]+)/(include|lib)/|/conda-bld/",
+        r"/\.conan2?/|/vcpkg/(installed|buildtrees)/|/vcpkg_installed/|/opt/spack/|/spack-stage/",
+        r"/\.?cargo/(registry|git)/",
+        r"/pkg/mod/|@v\d+\.\d+\.\d+[^/]*/|/(usr/local/go|sdk/go1[\w.]*|hostedtoolcache/go/[^/]+/[^/]+)/src/",
+        r"/node_modules/|/\.?node-gyp/|/include/node/",
+        # Debian's glibc names its sources relative to its tree. These are the folders that a stack passes through.
+        r"(^|/)sysdeps/|^(\.\.?/)*(csu|nptl|elf|dlfcn|libio|stdio-common|stdlib|string|wcsmbs|malloc|signal|setjmp"
+        r"|posix|assert)/[^/]+\.[chS]$",
+        r"/(site|dist)-packages/|/lib(64)?/(python|pypy)\d[\d.]*t?(\.zip)?/|/Python\d+(-\w+)?/Lib/|^<frozen ",
+        r"/s?bin/[\w-]+(\.\d+)?$|/Scripts/[\w-]+\.exe/",  # the scripts that installers write, such as bin/pytest
+    ),
+    Provenance.VENDORED: (r"(^|/)(third[_-]?party|3rd[_-]?party|_deps|_?vendor)/",),
+}
+# An installation can be anywhere. By the folder that its sources are in, a file beside that folder which marks it.
+_MARKS = {"include": "conda-meta", "src": "src/runtime/proc.go"}
+_MAX_PATH = 4096
+
+CUDA_CALL = r"cu(da)?[A-Z]\w+"
+_RUNTIME_FILE = r"(libc|libpthread|libstdc\+\+|libc\+\+(abi)?|libgcc_s|libunwind|libcuda(rt)?|ld|linux-vdso)[.-]"
+_RUNTIME_FUNCTION = (
+    rf"{CUDA_CALL}$|_*(lib)?cudart|_*(GI_)?_*(raise|gsignal|abort|pthread_kill|assert_fail|cxa_|cxxabiv1|gnu_cxx)"
+    r"|std::terminate"
+)
 
 
+@lru_cache(maxsize=4096)
 def provenance(path: str) -> Provenance:
-    if re.search(_TOOLCHAIN, path):
-        return Provenance.TOOLCHAIN
-    return Provenance.LIBRARY if re.search(_LIBRARY, path) else Provenance.USER
+    """Of a source file, which need not be on this machine."""
+    path = path[:_MAX_PATH].replace("\\", "/")
+    for kind, patterns in _PATTERNS.items():
+        if re.search("|".join(patterns), path):
+            return kind
+    marks = (f"{path.rpartition(f'/{folder}/')[0]}/{mark}" for folder, mark in _MARKS.items() if f"/{folder}/" in path)
+    return Provenance.LIBRARY if any(map(os.path.exists, marks)) else Provenance.USER
+
+
+def is_runtime(binary: str, function: str | None = None) -> bool:
+    """Whether code is of the C, C++ or CUDA run time. Where that is linked statically, only its functions show it."""
+    return bool(re.match(_RUNTIME_FILE, os.path.basename(binary)) or re.match(_RUNTIME_FUNCTION, function or ""))

@@ -1,16 +1,19 @@
-"""Source files that are at hand."""
+"""Source files that are at hand, and what they show of whose code a binary holds."""
 
 import os
+from functools import lru_cache
 from itertools import islice
 
 from gdbext.elf.debug_file import dwarf_holder
-from gdbext.elf.dwarf import source_line_at
+from gdbext.elf.dwarf.calls import compiled_from, statement_at
+from gdbext.elf.dwarf.units import units
 from gdbext.elf.file import ElfFile
 from gdbext.elf.mapped import open_regular
+from gdbext.elf.symbols import symbol_tables
 from gdbext.errors import InputError
 from gdbext.evidence.code.provenance import Provenance, provenance
 
-__all__ = ["has_source", "source_text"]
+__all__ = ["has_source", "is_users_source", "source_text"]
 
 # The path comes from an untrusted binary and the report may be pasted in public, so only source files are read.
 _SOURCE_ENDINGS = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".rs", ".go", ".zig", ".swift", ".s", ".S")
@@ -18,13 +21,57 @@ _MAX_FILE_BYTES = 16 << 20
 _LONGEST_LINE = 120
 
 
-def has_source(elf: ElfFile, address: int, sysroot: str = "") -> bool | None:
-    """Whether the code at a link-time address is the user's own, with its source here. None: it is unstripped."""
-    holder = dwarf_holder(elf, sysroot)
-    line = source_line_at(holder, address) if holder else None
-    if line and provenance(line[0]) is Provenance.USER and os.path.isfile(line[0]):
+def is_users_source(path: str, program: ElfFile | None = None, sysroot: str = "") -> bool:
+    """A prebuilt library names its builder's paths, which look like anyone's but are not on this machine.
+
+    Where the source of the program's `main` is absent too, as on a server, what shared its tree is the user's.
+    """
+    if provenance(path) is not Provenance.USER:
+        return False
+    if os.path.isfile(path):
         return True
+    main = _main_source(program, sysroot) if program else None
+    if main is None or os.path.isfile(main) or provenance(main) is not Provenance.USER:
+        return False
+    tree = main.split("/")[:-1][: 3 if os.path.isabs(main) else 1]  # as /home/NAME, or the first of a relative path
+    return path.split("/")[:-1][: len(tree) or 1] == tree
+
+
+def has_source(elf: ElfFile, address: int, sysroot: str = "") -> bool | None:
+    """Whether the user's own build compiled the code at a link-time address, from source that is here.
+
+    The unit decides, not the line: a library's template has the flags of the file that used it. None: it may be so.
+    """
+    holder = dwarf_holder(elf, sysroot)
+    unit = compiled_from(holder, address, sysroot) if holder else None
+    if unit and _built_here(unit.source):
+        return True
+    if _built_here(_main_source(elf, sysroot)):
+        # Cargo and Go compile every dependency with the program's options. Other code was linked in ready-made.
+        return bool(unit and unit.language in ("go", "rust"))
     return None if elf.section(".symtab") else False
+
+
+def _built_here(source: str | None) -> bool:
+    return bool(source and provenance(source) in (Provenance.USER, Provenance.VENDORED) and os.path.isfile(source))
+
+
+@lru_cache(maxsize=8)
+def _main_source(elf: ElfFile, sysroot: str) -> str | None:
+    """The source of `main`, or of a Rust binary's own crate."""
+    holder = dwarf_holder(elf, sysroot)
+    if holder is None:
+        return None
+    first = next(units(holder, sysroot), None)
+    if first and first.language == "rust":  # rustc links that crate first, and writes `main` itself
+        return first.source
+    for table in symbol_tables(holder)[:1]:
+        if first and first.language == "go" and (main := table.named("main.main")):
+            line = statement_at(holder, main.address, sysroot)
+            return line.file if line else None
+        if (main := table.named("main")) and (unit := compiled_from(holder, main.address, sysroot)):
+            return unit.source
+    return None
 
 
 def source_text(path: str, line: int, binary: str) -> str | None:

@@ -1,42 +1,34 @@
 """Whose code stands above an abort or a failed call."""
 
-import os
 import re
 from collections.abc import Iterator
 
 from gdbext.elf.symbols import symbol_tables
 from gdbext.evidence.code.calls import named_calls
 from gdbext.evidence.code.program import Function, Program
+from gdbext.evidence.code.provenance import CUDA_CALL, is_runtime
 from gdbext.evidence.targets.target import Frame, Thread, read_words
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Flow, Instruction
 
-__all__ = ["aborts_on_cuda_result", "users_frame"]
+__all__ = ["aborts_on_cuda_result", "below_handlers", "outside_runtimes"]
 
-_NOT_THE_USERS = re.compile(
-    r"(libc|libpthread|libstdc\+\+|libc\+\+(abi)?|libgcc_s|libunwind|libcuda(rt)?|ld|linux-vdso)[.-]"
-)
-_CUDA_CALL = re.compile(r"cu(da)?[A-Z]\w+")
-# The same code, linked statically.
-_RUNTIME_FUNCTION = re.compile(
-    rf"{_CUDA_CALL.pattern}$|_*(lib)?cudart|_*(GI_)?_*(raise|gsignal|abort|pthread_kill|assert_fail|cxa_|cxxabiv1|gnu_cxx)"
-    r"|std::terminate"
-)
+_CUDA_CALL = re.compile(CUDA_CALL)
 _WAYS_TO_DIE = ("abort", "__assert_fail", "__cxa_throw")
 _STACK_WORDS = 256
 _TEST_WITHIN = 8
 _PATH_INSTRUCTIONS = 64
 
 
-def users_frame(program: Program, frames: list[Frame]) -> Frame | None:
-    """The nearest frame outside the C, C++ and CUDA run times, and below any handler that aborted again."""
-    below = max((index + 1 for index, frame in enumerate(frames) if frame.signal), default=0)
-    for frame in frames[below:]:
-        module = program.modules.at(frame.pc)
-        runtime = module is None or _NOT_THE_USERS.match(os.path.basename(module.path))
-        if not runtime and not _RUNTIME_FUNCTION.match(frame.name or ""):
-            return frame
-    return None
+def below_handlers(frames: list[Frame]) -> list[Frame]:
+    """Without the frames of any handler that aborted again."""
+    return frames[max((index + 1 for index, frame in enumerate(frames) if frame.signal), default=0) :]
+
+
+def outside_runtimes(program: Program, frames: list[Frame]) -> Frame | None:
+    """The nearest frame outside the C, C++ and CUDA run times."""
+    modules = ((frame, program.modules.at(frame.pc)) for frame in frames)
+    return next((frame for frame, module in modules if module and not is_runtime(module.path, frame.name)), None)
 
 
 def aborts_on_cuda_result(program: Program, thread: Thread) -> bool:
@@ -59,7 +51,7 @@ def _call_sites(program: Program, thread: Thread) -> Iterator[tuple[Function, In
     """The calls in the user's code that words on the stack would return to, newest first."""
     for word in read_words(program.target, thread.sp or 0, _STACK_WORDS):
         module = program.modules.at(word)
-        if module is None or _NOT_THE_USERS.match(os.path.basename(module.path)) or not program.is_code(word - 1):
+        if module is None or is_runtime(module.path) or not program.is_code(word - 1):
             continue
         if function := program.function_at(word - 1):
             yield from ((function, i) for i in function.instructions if i.flow is Flow.CALL and i.end == word)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from gdbext.cuda.errors import error_for
 from gdbext.cuda.failure import CudaFailure
 from gdbext.elf.file import ElfFile
-from gdbext.evidence.code.locate import locate_fully, package_of
+from gdbext.evidence.code.locate import locate_fully, locate_user_code, package_of
 from gdbext.evidence.code.program import Program
 from gdbext.evidence.crash import Crash, CudaRequest
-from gdbext.evidence.cuda.callers import users_frame
+from gdbext.evidence.cuda.callers import below_handlers, outside_runtimes
 from gdbext.evidence.cuda.host import host_failure
 from gdbext.evidence.targets.target import Origin, Thread
 
@@ -33,11 +33,13 @@ def with_cuda(crash: Crash, program: Program, thread: Thread, request: CudaReque
     launches = tuple(map(program.readable, request.launches))
     crash = replace(crash, cuda=replace(failure, gpu=request.gpu, launches=launches))
     frames = program.target.debugger.frames(thread) or []
-    if frame := users_frame(program, frames):
+    below = below_handlers(frames)
+    if frame := outside_runtimes(program, below):
         # A caller's pc is the instruction after its call, and that may be on another line or in another function.
         call = frame.pc - (frame is not frames[0])
         caller = locate_fully(program, call, None, package_of(program, program.image_at(call)))
-        crash = replace(crash, caller=replace(caller, function_offset=None, source_text=None))
+        user_code = locate_user_code(program, call, below[below.index(frame) :])
+        crash = replace(crash, caller=replace(caller, function_offset=None, source_text=None), user_code=user_code)
     if failure.error and failure.error.about_the_build:
         return _with_local_gpu(replace(crash, local_files=_local_files(program)))
     return crash

@@ -12,9 +12,12 @@ from gdbext.cuda.failure import CudaFailure, DeviceFault, Index
 from gdbext.cuda.opcodes import architectures_with
 from gdbext.cuda.sass import instruction_from
 from gdbext.cuda.targets import GpuTarget
+from gdbext.elf.dwarf.lines import InlinedCall
 from gdbext.evidence.code.demangle import demangle
+from gdbext.evidence.code.inlined import at_users_line, inlined_frames, outside_toolchain
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Extent, Function
+from gdbext.evidence.code.source import is_users_source
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.targets.target import Debugger, Origin
@@ -24,6 +27,7 @@ __all__ = ["DeviceCode", "DeviceStop", "Lane", "crash_from_stop", "function_from
 
 _STEP = nvdisasm.INSTRUCTION_BYTES
 _MISALIGNED, _ILLEGAL_ADDRESS = 716, 700
+_FILE_SCOPE = re.compile(r"\b_INTERNAL_[0-9a-f]{8}_\w+::")  # the namespace that nvcc puts static functions in
 
 
 class DeviceCode(NamedTuple):
@@ -54,7 +58,8 @@ class DeviceStop:
     """Those that may be at fault."""
     code: DeviceCode | None = None
     """Around the error PC."""
-    source: tuple[str, int] | None = None
+    calls: Sequence[InlinedCall] = ()
+    """At the error PC."""
     memory: Sequence[range] = field(default=(), repr=False)
     """Addresses that are known to be valid."""
     exited: bool = False
@@ -77,6 +82,7 @@ def crash_from_stop(stop: DeviceStop, name: str, origin: Origin, source: str) ->
         certain,
     )
     error = stop.exception.error if stop.exception else None
+    location = _location(stop)
     return Crash(
         name,
         origin,
@@ -84,7 +90,8 @@ def crash_from_stop(stop: DeviceStop, name: str, origin: Origin, source: str) ->
         Delivery.FAULT if stop.exception else Delivery.NONE,
         instruction=instruction,
         code_source="memory" if instruction else None,
-        location=_location(stop),
+        location=location,
+        user_code=location and at_users_line(location, is_users_source),
         function=function,
         cuda=CudaFailure(source, error, gpu=str(stop.gpu) if stop.gpu else None, driver=stop.driver, fault=fault),
         warnings=(*stop.warnings, *_gaps(stop, instruction)),
@@ -151,9 +158,12 @@ def _culprit(stop: DeviceStop, function: Function | None) -> tuple[Lane | None, 
 def _location(stop: DeviceStop) -> Location | None:
     if stop.error_pc is None:
         return None
-    file, line = stop.source or (None, None)
+    file, line = outside_toolchain(call.place for call in stop.calls) or (None, None)
     name, offset = (stop.code.name, stop.error_pc - stop.code.start) if stop.code else (None, None)
-    return Location(stop.error_pc, function=name, function_offset=offset, source_file=file, source_line=line)
+    inlined = inlined_frames(stop.calls, lambda name: _FILE_SCOPE.sub("", readable(name, None)))
+    return Location(
+        stop.error_pc, function=name, function_offset=offset, source_file=file, source_line=line, inlined=inlined
+    )
 
 
 def _gaps(stop: DeviceStop, instruction: Instruction | None) -> Iterator[str]:
@@ -167,5 +177,5 @@ def _gaps(stop: DeviceStop, instruction: Instruction | None) -> Iterator[str]:
         yield f"No code was found at the error PC, {stop.error_pc:#x}. Try `info symbol $errorpc` in cuda-gdb."
     elif instruction is None or instruction.text is None:
         yield "The instruction's text is missing: {}. {}".format(*why_no_text(stop.gpu))
-    if stop.code and stop.source is None:
+    if stop.code and not stop.calls:
         yield "The kernel has no line table. Build it with `-lineinfo` to get the source line."

@@ -9,6 +9,7 @@ from gdbext.cuda.dump_file import DumpFile, DumpRow, DumpTable
 from gdbext.cuda.exceptions import exception_for
 from gdbext.cuda.failure import Index
 from gdbext.cuda.targets import GpuTarget
+from gdbext.elf.dwarf.lines import InlinedCall
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
 from gdbext.evidence.cuda.device import DeviceCode, DeviceStop, Lane, readable
@@ -93,10 +94,11 @@ def _about_device(dump: DumpFile, device: DumpRow) -> DeviceStop:
 def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> DeviceStop:
     grids = list(dump.rows(DumpTable.GRIDS, fault.device))
     grid = next((row for row in grids if fault.block and row.fields["id"] == fault.block.fields["grid"]), None)
-    code, source, owner = None, None, None
+    code, owner = None, None
+    calls: tuple[InlinedCall, ...] = ()
     if fault.error_pc is not None and (function := _function_at(dump, fault.device, grid, fault.error_pc)):
         code = DeviceCode(readable(function.name, debugger), function.start, function.code)
-        source = function.source_line(fault.error_pc)
+        calls = function.calls_at(fault.error_pc)
         owner = function.owner if function.in_kernel else None
         grid = grid or next((row for row in grids if row.fields["entry"] == function.start), None)
         del function  # and its cubin, before another is read
@@ -111,7 +113,7 @@ def _about_fault(dump: DumpFile, fault: _Fault, debugger: Debugger | None) -> De
         block=_index(fault.block) if fault.block else None,
         lanes=list(_lanes(dump, fault)),
         code=code,
-        source=source,
+        calls=calls,
         memory=dump.memory,
         exited=fault.warp is None and not dump.incomplete,
     )

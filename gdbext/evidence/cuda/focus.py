@@ -77,7 +77,7 @@ class Focus:
             block=tuple(seen["block"]) if "block" in seen else None,
             lanes=[Lane(tuple(it["thread"]), it["pc"], seen["registers"] if it["focus"] else {}) for it in lanes],
             code=self._code(found) if found else None,
-            source=found.source_line(self.error_pc) if found and self.error_pc else None,
+            calls=found.calls_at(self.error_pc) if found and self.error_pc else (),
             exited="block" not in seen,
         )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from gdbext.elf.dwarf import source_line_at
+from gdbext.elf.dwarf.calls import statement_at
 from gdbext.elf.file import ElfFile
 from gdbext.elf.symbols import symbol_tables
 from gdbext.evidence.code.build import build_of
@@ -31,7 +31,7 @@ def library(build, *flags, **options):
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "i386"])
-@pytest.mark.parametrize("form", ["-gdwarf-2", "-gdwarf-4", "-gdwarf-5", "-gdwarf64", "-gz", "-flto"])
+@pytest.mark.parametrize("form", ["-gdwarf-2", "-gdwarf-4", "-gdwarf-5", "-gdwarf64", "-gz", "-flto", "-gsplit-dwarf"])
 def test_gcc_records_the_flags_in_effect(build, arch, form):
     flags = ["-march=nehalem", "-march=haswell", "-mavx512f", "-mgfni", "-mno-gfni", "-mtune=skylake", "-mno-red-zone"]
     found = built(library(build, form, *flags, arch=arch))
@@ -69,7 +69,8 @@ def test_each_unit_has_its_own_flags_and_language(build, tmp_path):
 def test_link_time_optimisation_lends_no_function_anothers_flags(build, tmp_path):
     source = build.source("int fast(int a) { return a; }")
     process.run(X86.tool("gcc"), "-g", "-c", "-flto", "-fPIC", "-march=haswell", source, "-o", tmp_path / "f.o").check()
-    assert built(library(build, "-flto", "-march=core2", tmp_path / "f.o"), "fast").flags == ()
+    path = library(build, "-flto", "-march=core2", tmp_path / "f.o")
+    assert (built(path, "fast").flags, built(path, "frob").flags) == (("-march=haswell",), ("-march=core2",))
 
 
 def test_a_separate_debug_file_is_read(build, tmp_path):
@@ -84,7 +85,7 @@ def test_a_relative_build_folder_is_named_once(tmp_path, form):
     (tmp_path / "a.c").write_text(SOURCE)
     flags = [form, "-shared", f"-fdebug-prefix-map={tmp_path}=./src"]
     process.run(X86.tool("gcc"), *flags, "a.c", "-o", "a.so", cwd=tmp_path).check()
-    assert source_line_at(ElfFile(str(tmp_path / "a.so")), address_of(tmp_path / "a.so", "frob")).file == "src/a.c"
+    assert statement_at(ElfFile(str(tmp_path / "a.so")), address_of(tmp_path / "a.so", "frob")).file == "src/a.c"
 
 
 def test_recorded_switches_count_only_where_all_agree(build, tmp_path):

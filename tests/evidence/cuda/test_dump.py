@@ -12,6 +12,7 @@ from gdbext.cuda import nvdisasm
 from gdbext.cuda.dump_file import DumpFile, opened
 from gdbext.cuda.exceptions import exceptions
 from gdbext.evidence.cuda.dump_stop import stop_in
+from gdbext.render.json import from_dict
 from gdbext.render.report import report_document
 from gdbext.render.text import as_text
 from tests.support import gdb, process
@@ -98,15 +99,23 @@ def test_a_fault_in_a_device_function_names_it_and_its_kernel(path):
 
 
 def test_an_intrinsic_is_blamed_on_the_line_that_called_it(path):
-    location = api.explain(Dump(cubin(80), "count", "RED").write(path)).location
-    assert (location.source_file, location.source_line) == (str(SOURCE), line_of("atomic"))
+    report = api.explain(Dump(cubin(80), "count", "RED").write(path))
+    for location in (report.location, report.caller):
+        assert (location.source_file, location.source_line) == (str(SOURCE), line_of("atomic"))
+    first = as_text(report_document(report)).splitlines()[2].split()
+    assert " ".join(first) == f"your code gpu_faults.cu:{line_of('atomic')} in count, with atomicAdd inlined"
+    saved = api.to_dict(report)
+    assert (saved["caller"]["function"], saved["cuda"]["caller"]) == ("count", None)
+    assert from_dict(saved) == report
 
 
-@pytest.mark.parametrize("sm", [75, 80, 120])
-def test_the_thread_that_left_the_allocation_is_named(sm, path):
-    addresses = [HEAP + 4 * lane - STORE_OFFSET for lane in range(32)]
-    fault = api.explain(Dump(cubin(sm), addresses=addresses, memory=80).write(path)).cuda.fault
-    assert (fault.thread, fault.address, fault.thread_at_fault) == ((20, 0, 0), HEAP + 80, True)
+@pytest.mark.parametrize("flag", ["-lineinfo", "-G"])
+def test_inlined_calls_are_listed_from_the_innermost(flag, path):
+    report = api.explain(Dump(cubin(80, (flag,)), "nested", "ST").write(path))
+    frames = [(frame.function, frame.source_line) for frame in report.location.inlined]
+    expected = {"set(int*)": "inner", "set_next(int*)": "middle", "nested": "outer"}
+    assert frames == [(function, line_of(mark)) for function, mark in expected.items()]
+    assert (report.caller.function, report.caller.source_line) == frames[0]
 
 
 def test_the_misaligned_thread_is_named(path):

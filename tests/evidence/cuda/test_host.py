@@ -40,6 +40,7 @@ def test_the_typical_report_blames_an_earlier_kernel(sticky, way, tmp_path):
         assert "An earlier kernel is at fault" in report["summary"]
         assert "CUDA_LAUNCH_BLOCKING=1" in report["advice"][0]
     assert all(report["cuda"]["caller"]["function"].startswith("compile_module") for report in in_gdb)
+    assert all(report["caller"]["source_line"] == report["cuda"]["caller"]["source_line"] for report in in_gdb)
 
 
 @with_nvidias_parts

@@ -7,14 +7,18 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gdbext.elf import forms
 from gdbext.elf.cursor import Cursor
-from gdbext.elf.debug_sections import MAX_DWARF_BYTES
+from gdbext.elf.dwarf import forms
+from gdbext.elf.dwarf.replay import Replay
+from gdbext.elf.dwarf.sections import MAX_DWARF_BYTES
 from gdbext.elf.file import ElfFile
 
-__all__ = ["LineRow", "LineTable", "SourceLine"]
+__all__ = ["MAX_INLINED_CALLS", "InlinedCall", "LineRow", "LineTable", "SourceLine"]
+
+MAX_INLINED_CALLS = 256
 
 _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _NEGATE_STMT, _CONST_ADD_PC, _FIXED_ADVANCE_PC = 1, 2, 3, 4, 6, 8, 9
+_SET_COLUMN = 5
 _END_SEQUENCE, _SET_ADDRESS, _NVIDIA_INLINED_CALL = 1, 2, 0x90
 _LNCT_PATH, _LNCT_DIRECTORY_INDEX = 1, 2
 
@@ -24,6 +28,14 @@ class SourceLine(NamedTuple):
     line: int
 
 
+class InlinedCall(NamedTuple):
+    """One function of those at an address, and the line that it has reached."""
+
+    function: str | None
+    """Mangled."""
+    place: SourceLine | None
+
+
 class LineRow(NamedTuple):
     address: int
     file: int
@@ -31,6 +43,8 @@ class LineRow(NamedTuple):
     is_statement: bool
     caller: int
     """In a cubin's inlined code, the row of the call, counted from 1 within the sequence."""
+    function: int
+    """In such code, where `LineTable.inlined_name` finds the function's name."""
 
 
 class LineTable:
@@ -63,24 +77,38 @@ class LineTable:
                 folder, _time, _size = cursor.leb(), cursor.leb(), cursor.leb()
                 files[number] = name, folder
         self._folders, self._files = folders, files
+        # NVIDIA ends the header with where this table's names start in `.debug_str`.
+        self._names = cursor.number(4) if self._start - cursor.at == 4 else 0
+        self._index = Replay(self._bounds())
 
-    def path(self, file: int) -> str:
-        name, folder = self._files.get(file, ("", 0))
-        if not name or folder >= len(self._folders):
-            raise ValueError("no such file")
-        return os.path.normpath(os.path.join(self._folders[folder], name))
+    def paths(self) -> Iterator[str]:
+        return filter(None, map(self._path, self._files))
 
     def source_line(self, file: int, line: int) -> SourceLine | None:
         """None for line 0, which marks code that no line of the source accounts for."""
-        return SourceLine(self.path(file), line) if line > 0 else None
+        path = self._path(file)
+        return SourceLine(path, line) if path and line > 0 else None
+
+    def inlined_name(self, row: LineRow) -> str:
+        return forms.cursor_in(self._elf, ".debug_str", self._names + row.function).string()
 
     def sequences_at(self, address: int) -> Iterator[list[LineRow]]:
         """The runs of rows that cover the address. The last row of each marks its end."""
+        for at, low, high in self._index:
+            if low <= address < high:
+                yield list(map(LineRow._make, self._sequence(forms.cursor_in(self._elf, ".debug_line", at))))
+
+    def _bounds(self) -> Iterator[tuple[int, int, int]]:
+        """Where each sequence is in the section, and its first and last address."""
         cursor = forms.cursor_in(self._elf, ".debug_line", self._start)
-        while cursor.at < self._end:
-            rows = list(self._sequence(cursor))
-            if rows[0].address <= address < rows[-1].address:
-                yield rows
+        while (at := cursor.at) < self._end:
+            addresses = [row[0] for row in self._sequence(cursor)]
+            yield at, addresses[0], addresses[-1]
+
+    def _path(self, file: int) -> str | None:
+        name, folder = self._files.get(file, ("", 0))
+        known = name and folder < len(self._folders)
+        return os.path.normpath(os.path.join(self._folders[folder], name)) if known else None
 
     def _paths(self, cursor: Cursor) -> Iterator[tuple[str, int]]:
         """Version 5's list of folders or of files: each name, and the index of its folder."""
@@ -92,26 +120,31 @@ class LineTable:
             section = forms.STRING_SECTIONS.get(fields[_LNCT_PATH], ".debug_line")
             yield forms.cursor_in(self._elf, section, values[_LNCT_PATH]).string(), values.get(_LNCT_DIRECTORY_INDEX, 0)
 
-    def _sequence(self, cursor: Cursor) -> Iterator[LineRow]:
-        address, file, line, is_statement, caller = 0, 1, 1, self._default_is_statement, 0
-        while cursor.at < self._end:
-            opcode = cursor.number(1)
+    def _sequence(self, cursor: Cursor) -> Iterator[tuple[int, int, int, bool, int, int]]:
+        """The fields of each `LineRow`. A large unit has a million, so this loop avoids calls."""
+        address, file, line, is_statement, caller, function = 0, 1, 1, self._default_is_statement, 0, 0
+        data, end = cursor.data, min(self._end, len(cursor.data))
+        while cursor.at < end:
+            opcode = data[cursor.at]
+            cursor.at += 1
             if opcode >= self._first_special:
                 steps, lines = divmod(opcode - self._first_special, self._line_range)
                 address, line = address + steps * self._step, line + self._line_base + lines
-                yield LineRow(address, file, line, is_statement, caller)
+                yield address, file, line, is_statement, caller, function
+            elif opcode == _SET_COLUMN:
+                cursor.leb()
             elif opcode == 0:
                 extended = Cursor(cursor.take(cursor.leb()), 0, self._elf.header.order)
                 kind = extended.number(1)
                 if kind == _END_SEQUENCE:
-                    yield LineRow(address, file, line, is_statement, caller)
+                    yield address, file, line, is_statement, caller, function
                     return
                 if kind == _SET_ADDRESS:
                     address = extended.number(len(extended.data) - 1)
                 elif kind == _NVIDIA_INLINED_CALL:
-                    caller = extended.leb()
+                    caller, function = extended.leb(), extended.leb()
             elif opcode == _COPY:
-                yield LineRow(address, file, line, is_statement, caller)
+                yield address, file, line, is_statement, caller, function
             elif opcode == _ADVANCE_PC:
                 address += cursor.leb() * self._step
             elif opcode == _ADVANCE_LINE:

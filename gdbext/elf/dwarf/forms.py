@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gdbext.elf.cursor import Cursor
-from gdbext.elf.debug_sections import debug_section
+from gdbext.elf.dwarf.sections import debug_section
 from gdbext.elf.file import ElfFile
 
 __all__ = [
     "ADDR",
     "ADDRX",
     "IMPLICIT_CONST",
+    "REF_ADDR",
+    "REF_ALT",
+    "REF_IN_UNIT",
     "RNGLISTX",
     "STRING",
     "STRING_SECTIONS",
@@ -25,8 +28,10 @@ __all__ = [
 
 ADDR, STRING, STRP, IMPLICIT_CONST, RNGLISTX = 0x01, 0x08, 0x0E, 0x21, 0x23
 STRP_ALT = (0x1D, 0x1F21)
-STRX, ADDRX = (0x1A, 0x25, 0x26, 0x27, 0x28), (0x1B, 0x29, 0x2A, 0x2B, 0x2C)
-_REF_ADDR, _INDIRECT, _LINE_STRP = 0x10, 0x16, 0x1F
+# Those from 0x1F00 on are GNU's forerunners, for split DWARF 4 and for dwz.
+STRX, ADDRX = (0x1A, 0x25, 0x26, 0x27, 0x28, 0x1F02), (0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01)
+REF_IN_UNIT, REF_ADDR, REF_ALT = (0x11, 0x12, 0x13, 0x14, 0x15), 0x10, (0x1C, 0x24, 0x1F20)
+_INDIRECT, _LINE_STRP = 0x16, 0x1F
 STRING_SECTIONS = {STRP: ".debug_str", _LINE_STRP: ".debug_line_str"}
 
 _FORMS_BY_SIZE = {
@@ -40,7 +45,7 @@ _FORMS_BY_SIZE = {
 }
 _SIZES = {form: size for size, forms in _FORMS_BY_SIZE.items() for form in forms}
 _LEB_FORMS = {0x0D, 0x0F, 0x15, 0x1A, 0x1B, 0x22, RNGLISTX, 0x1F01, 0x1F02}
-_OFFSET_FORMS = {STRP, _REF_ADDR, 0x17, _LINE_STRP, 0x1F20, *STRP_ALT}
+_OFFSET_FORMS = {STRP, REF_ADDR, 0x17, _LINE_STRP, 0x1F20, *STRP_ALT}
 # A block starts with its length, which has this form.
 _BLOCK_LENGTHS = {0x0A: 0x0B, 0x03: 0x05, 0x04: 0x06, 0x09: 0x0F, 0x18: 0x0F}
 _DWARF64 = 0xFFFFFFFF
@@ -55,7 +60,7 @@ class ValueFormat(NamedTuple):
 
     def size(self, form: int) -> int | None:
         """None for a form whose values vary in size."""
-        if form == ADDR or (form == _REF_ADDR and self.version == 2):
+        if form == ADDR or (form == REF_ADDR and self.version == 2):
             return self.address_size
         return self.offset_size if form in _OFFSET_FORMS else _SIZES.get(form)
 

@@ -1,0 +1,1 @@
+"""DWARF, read in place: units, line tables and inlined calls."""
