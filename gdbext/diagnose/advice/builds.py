@@ -1,11 +1,19 @@
 """Another build of the code, by the way that the code came: from the user's source, from an installer, or unknown."""
 
+import os
 from collections.abc import Iterator
 
-from gdbext.diagnose.advice.flags import aims_at_newer_cpu, asked_for_in_source, change_of_flags
-from gdbext.diagnose.advice.installers import compile_again, earlier_release, installer_command, scan_command
+from gdbext.diagnose.advice.flags import aims_at_newer_cpu, asked_for_in_source, change_of_flags, suitable_option
+from gdbext.diagnose.advice.installers import (
+    compile_command,
+    earlier_release,
+    installer_command,
+    placeholder_note,
+    scan_command,
+)
 from gdbext.diagnose.advice.situation import Situation
-from gdbext.diagnose.advice.steps import AdviceStep
+from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand
+from gdbext.evidence.packages import Package
 from gdbext.usage.spread import Built
 
 __all__ = ["guard_the_call", "other_builds", "rebuild"]
@@ -20,8 +28,11 @@ def rebuild(situation: Situation) -> Iterator[AdviceStep]:
             f"for {titles}, so its source does, in assembly or a target attribute."
         )
         return
-    building = installer_command(situation, "rebuild")
-    yield [f"Rebuild {subject} {_change(situation)}", *((": ", building) if building else ()), "."]
+    package, building = situation.package, compile_command(situation)
+    # setuptools compiles only what is older than its source, whatever the flags are.
+    stale = package and package.manager == "pip" and os.path.isdir(f"{package.folder}/build")
+    first = ". Delete its `build` folder, then run " if stale else ": "
+    yield [f"Rebuild {subject} {_change(situation)}", *((first, building) if building else ()), "."]
     if _dispatches_wrongly(situation):
         yield f"If this code is meant only for CPUs with {titles}, keep its flags, and mend the test that chose it."
 
@@ -32,20 +43,14 @@ def other_builds(situation: Situation) -> Iterator[AdviceStep]:
     if situation.generated:
         yield f"Tell the JIT compiler that wrote this code not to use {situation.titles}, and report it there."
     elif _dispatches_wrongly(situation):
-        newest = installer_command(situation, "newest")
         yield [
-            f"Try the newest release of {package.name if package else situation.subject}",
-            *((": ", newest) if newest else ()),
+            *_newest_release(situation),
             f". It has code for older CPUs too, so its test for {situation.titles} is wrong or is skipped here: "
             "send its authors this report.",
         ]
         yield from earlier_release(situation)
-    elif package and package.compiled:
-        yield from compile_again(situation)
-        yield f"If it still faults, its own build asks for {situation.titles}: compile it {_change(situation)}."
-    elif package:
-        yield from earlier_release(situation)
-        yield from compile_again(situation)
+    elif package and (steps := list(_from_installer(situation, package))):
+        yield from steps
     else:
         yield from _of_unknown_origin(situation)
 
@@ -54,6 +59,36 @@ def guard_the_call(situation: Situation) -> Iterator[str]:
     """A library of kernels leaves the test to its caller."""
     if situation.built is Built.UNCHECKED and situation.called:
         yield f"If {situation.subject} is meant only for CPUs with {situation.titles}, its caller must test for that."
+
+
+def _from_installer(situation: Situation, package: Package) -> Iterator[AdviceStep]:
+    compiling, releases = compile_command(situation), list(earlier_release(situation))
+    if compiling is None or asked_for_in_source(situation):
+        yield from releases
+        if not package.source and installer_command(situation, "newest") and not releases:
+            yield [*_newest_release(situation), ". Then ", scan_command(situation), " says whether it will run."]
+        return
+    aimed = any(word.endswith(suitable_option(situation)) for word in compiling.words)
+    where = "for this CPU" if aimed else "on the machine that will run it"
+    then: list[str | ShellCommand] = [compiling, placeholder_note(package) + "."]
+    published = ", if its source is published" * (package.manager == "pip")
+    if package.compiled is False:
+        yield from releases
+        yield [f"{'Or compile' if releases else 'Compile'} it {where}{published}: ", *then]
+        return
+    if package.compiled:
+        yield [f"{package.name} was compiled when it was installed. Compile it again, {where}: ", *then]
+    else:
+        yield [f"Compile {package.name} {where}{published}: ", *then]
+    yield f"If it still faults, it asks for {situation.titles} itself. Build a copy of its source {_change(situation)}."
+    yield from releases
+
+
+def _newest_release(situation: Situation) -> list[str | ShellCommand]:
+    package = situation.package
+    newest = None if package is None or package.source else installer_command(situation, "newest")
+    name = (package.parent or package)[0] if package else situation.subject
+    return [f"Try the newest release of {name}", *((": ", newest) if newest else ())]
 
 
 def _of_unknown_origin(situation: Situation) -> Iterator[AdviceStep]:

@@ -4,20 +4,26 @@ import os
 from collections.abc import Callable
 from functools import lru_cache
 
-from gdbext.evidence.packages import conda, dpkg, pip, rpm
-from gdbext.evidence.packages.model import Package
+from gdbext.evidence.packages import apk, cargo, conda, dpkg, go, npm, pip, r, rpm
+from gdbext.evidence.packages.model import UNKNOWN_SOURCE, Package
 from gdbext.evidence.packages.note import package_in_note
 from gdbext.evidence.packages.pip import package_of_wheel
 
-__all__ = ["Package", "owner_of", "package_in_note", "package_of_wheel"]
+__all__ = ["UNKNOWN_SOURCE", "Package", "owner_of", "package_in_note", "package_of_wheel"]
 
-# Each takes a file's real path and the root of its system. The first answer counts.
+# Each takes a file's real path and the root of its system. The first answer counts: the managers that list
+# their files come before those that are known by a layout, which a conda or Debian package may hold too.
 _MANAGERS: tuple[Callable[[str, str], Package | None], ...] = (
     pip.owner,
     conda.owner,
     dpkg.owner,
     rpm.owner,
+    apk.owner,
     pip.owner_by_any_installer,
+    npm.owner,
+    r.owner,
+    cargo.owner,
+    go.owner,
 )
 
 

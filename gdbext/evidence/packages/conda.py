@@ -2,11 +2,15 @@
 
 import json
 import os
+import re
 
-from gdbext.evidence.packages.metadata import ancestors, likeliest_first, mentioning, names_in
+from gdbext.evidence.packages.metadata import ancestors, holds, likeliest_first, mentioning, names_in, read
 from gdbext.evidence.packages.model import Package, checked
 
 __all__ = ["owner"]
+
+# A channel of another server is left to the user's settings: its URL may hold a token.
+_CHANNEL = re.compile(r"(?:https://conda\.anaconda\.org/)?(?!pkgs/)(\w[\w-]{0,63})(?:/linux-\w+|/noarch)?/?", re.ASCII)
 
 
 def owner(path: str, root: str) -> Package | None:
@@ -17,8 +21,18 @@ def owner(path: str, root: str) -> Package | None:
     records = (os.path.join(folder, name) for name in likeliest_first(names_in(folder, ".json"), inside))
     for _, data in mentioning(records, os.fsencode(os.path.basename(path)) + b'"'):
         if package := _if_listed(data, inside, os.path.getsize(path)):
-            return package
+            return _with_tool(package, prefix)
     return None
+
+
+def _with_tool(package: Package, prefix: str) -> Package:
+    if holds(prefix, "conda-meta/pixi", "conda-meta/pixi_env_prefix"):
+        if holds(prefix, "../../manifests/pixi-global.toml"):
+            return package._replace(tool="pixi global", options=(f"--environment={os.path.basename(prefix)}",))
+        return package._replace(tool="pixi", options=())
+    tools = re.findall(rb"^# cmd: \S*?\b(conda|mamba|micromamba) ", read(f"{prefix}/conda-meta/history"), re.MULTILINE)
+    tool = tools[-1].decode() if tools else "conda"
+    return package._replace(tool="" if tool == "conda" else tool, options=("-p", prefix, *package.options))
 
 
 def _if_listed(data: bytes, inside: str, size: int) -> Package | None:
@@ -30,6 +44,8 @@ def _if_listed(data: bytes, inside: str, size: int) -> Package | None:
         rows = (row for row in (record.get("paths_data") or {}).get("paths", ()) if row.get("_path") == inside)
         if any(row.get("size_in_bytes") not in (None, 0, size) for row in rows):
             return None
-        return checked(record["name"], record["version"], "conda")
+        package = checked(record["name"], record["version"], "conda")
+        channel = _CHANNEL.fullmatch(record.get("channel") or "")
+        return package._replace(options=("-c", channel[1])) if package and channel else package
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

@@ -1,14 +1,27 @@
 """Reading a package manager's files. What is missing, damaged or not a regular file reads as empty."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Any
 
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 
-__all__ = ["ancestors", "field", "likeliest_first", "mentioning", "names_in", "read", "system_paths"]
+__all__ = [
+    "ancestors",
+    "field",
+    "holds",
+    "likeliest_first",
+    "mapping",
+    "mentioning",
+    "names_in",
+    "read",
+    "read_json",
+    "system_paths",
+]
 
 _MAX_FILE_BYTES = 64 << 20
 _MAX_SEARCH_BYTES = 512 << 20
@@ -24,6 +37,23 @@ def read(path: str, limit: int = _MAX_FILE_BYTES) -> bytes:
             return file.read(min(limit, os.fstat(file.fileno()).st_size))
     except (InputError, OSError):
         return b""
+
+
+def read_json(*path: str) -> dict[str, Any]:
+    try:
+        return mapping(json.loads(read(os.path.join(*path))))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def mapping(value: object) -> dict[str, Any]:
+    """A JSON value that should be an object."""
+    return value if isinstance(value, dict) else {}
+
+
+def holds(folder: str, *names: str) -> bool:
+    """Any of them."""
+    return any(os.path.exists(os.path.join(folder, name)) for name in names)
 
 
 def names_in(folder: str, endings: str | tuple[str, ...] = "") -> list[str]:
@@ -59,7 +89,7 @@ def ancestors(path: str, root: str) -> Iterator[str]:
 
 
 def field(headers: bytes, name: str) -> str | None:
-    """Of a block of `Name: value` lines, as in a wheel's METADATA and dpkg's status."""
+    """Of a block of `Name: value` lines, as in a wheel's METADATA, dpkg's status and R's DESCRIPTION."""
     found = re.search(rb"^%b: *(\S+)\s*$" % name.encode(), headers, re.MULTILINE)
     return found[1].decode(errors="replace") if found else None
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gdbext.evidence.packages.metadata import ancestors, field, mentioning, names_in, read
-from gdbext.evidence.packages.model import Package, checked
+from gdbext.evidence.packages.metadata import ancestors, field, holds, mapping, mentioning, names_in, read, read_json
+from gdbext.evidence.packages.model import UNKNOWN_SOURCE, Package, checked
 
 __all__ = ["owner", "owner_by_any_installer", "package_of_wheel"]
 
@@ -24,6 +24,8 @@ _LAYOUTS = {
     ".egg": _MetadataFiles("EGG-INFO/native_libs.txt", "PKG-INFO", ".."),
 }
 _SYSTEM_INSTALLERS = ("conda", "debian", "dpkg", "rpm")
+# Where pip and uv unpack an sdist. Debug information and `__FILE__` keep the path.
+_BUILD_FOLDERS = (b"/pip-install-", b"/sdists-v")
 _HEADER_BYTES = 1 << 14
 _ROW = re.compile(r'(?:"(?P<quoted>.*)"|(?P<plain>.*)),[^,]*,(?P<size>\d{0,20})')  # RECORD: path, hash, size
 
@@ -45,7 +47,9 @@ class _Claim(NamedTuple):
 def owner(path: str, root: str) -> Package | None:
     """Where pip or its like installed it, perhaps over a file that another manager still lists."""
     claim = _claim(path, root)
-    return claim.package("pip") if claim and claim.installer not in ("", *_SYSTEM_INSTALLERS) else None
+    if claim is None or claim.installer in ("", *_SYSTEM_INSTALLERS) or not (package := claim.package("pip")):
+        return None
+    return _with_source(_with_tool(package, claim), claim.folder, path)
 
 
 def owner_by_any_installer(path: str, root: str) -> Package | None:
@@ -59,6 +63,49 @@ def package_of_wheel(path: str) -> Package | None:
     """By its name, which is NAME-VERSION-TAGS.whl."""
     name, version, *tags = [*os.path.basename(path).split("-"), ""]
     return checked(name, version, "pip") if len(tags) > 3 else None
+
+
+def _with_tool(package: Package, claim: _Claim) -> Package:
+    """A tool that keeps an environment in step with a lock file undoes what pip does there."""
+    prefix = os.path.normpath(os.path.join(claim.folder, "../../../.."))  # PREFIX/lib/pythonX.Y/site-packages/INFO
+    installer = claim.installer.lower().partition(" ")[0]
+    if holds(prefix, "pipx_metadata.json"):
+        return package._replace(tool="pipx", options=(os.path.basename(prefix).lstrip("-"),))
+    if installer == "uv" and holds(prefix, "uv-receipt.toml"):
+        return package._replace(tool="uv", options=("--python", prefix))
+    if installer == "uv" and os.path.basename(prefix) == ".venv" and holds(prefix, "../uv.lock"):
+        return package._replace(tool="uv project")
+    return package._replace(tool=installer if installer in ("uv", "uv-pixi", "poetry", "pdm") else "")
+
+
+def _with_source(package: Package, info: str, path: str) -> Package:
+    """`direct_url.json` is that of https://packaging.python.org/en/latest/specifications/direct-url/."""
+    origin = read_json(info, "direct_url.json")
+    url, vcs = origin.get("url"), mapping(origin.get("vcs_info"))
+    if not isinstance(url, str) or url.endswith(".whl"):
+        return package._replace(compiled=not url and _was_compiled(package, info, path))
+    from urllib.parse import unquote
+
+    local = unquote(url.removeprefix("file://")) if url.startswith("file:///") else ""
+    inside = origin.get("subdirectory")
+    if "dir_info" in origin and local and os.path.isdir(folder := os.path.join(local, str(inside or "")).rstrip("/")):
+        editable = ("--editable",) if mapping(origin["dir_info"]).get("editable") else ()
+        return package._replace(compiled=True, folder=folder, source=(*editable, folder))
+    # A report may be pasted in public, and a URL's user or query may be a secret.
+    if not (re.fullmatch(r"(https?://|ssh://(git@)?)[\w.:~/+%-]{1,200}", url, re.ASCII) or os.path.exists(local)):
+        return package._replace(compiled=True, source=UNKNOWN_SOURCE)
+    if vcs.get("vcs") == "git":
+        url = f"git+{url}@{vcs.get('requested_revision') or vcs.get('commit_id')}"
+    return package._replace(compiled=True, source=(url + (f"#subdirectory={inside}" if inside else ""),))
+
+
+def _was_compiled(package: Package, info: str, path: str) -> bool | None:
+    """PyPI refuses the tag `linux_ARCH`, but other indexes serve it, mostly with a local version such as `+cpu`."""
+    tag = field(read(os.path.join(info, "WHEEL"), _HEADER_BYTES), "Tag") or ""
+    if "-linux_" not in tag or "+" in package.version:
+        return False
+    data = read(path)
+    return True if any(folder in data for folder in _BUILD_FOLDERS) else None
 
 
 def _claim(path: str, root: str) -> _Claim | None:

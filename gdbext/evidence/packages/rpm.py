@@ -2,7 +2,7 @@
 
 import os
 
-from gdbext.evidence.packages.metadata import system_paths
+from gdbext.evidence.packages.metadata import holds, system_paths
 from gdbext.evidence.packages.model import Package, checked
 
 __all__ = ["owner"]
@@ -18,7 +18,9 @@ def owner(path: str, root: str) -> Package | None:
     database = next((d for d in _DATABASES for name in _FORMATS if os.path.isfile(f"{root}{d}/{name}")), None)
     if database is None or "%" in path:
         return None
-    return next(filter(None, (_ask(root, database, name) for name in system_paths(path, root))), None)
+    package = next(filter(None, (_ask(root, database, name) for name in system_paths(path, root))), None)
+    tool = next((tool for tool in ("dnf", "zypper", "yum") if holds(root, f"usr/bin/{tool}")), "dnf")
+    return package._replace(tool=tool) if package and tool != "dnf" else package
 
 
 def _ask(root: str, database: str, path: str) -> Package | None:

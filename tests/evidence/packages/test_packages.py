@@ -96,7 +96,7 @@ def test_conda_owns_programs_libraries_and_python_modules():
         record = json.loads(path.read_text())
         files = (prefix / name for name in record["files"] if name.endswith((".so", "/gdb", "/__init__.py")))
         if file := next((f for f in files if f.is_file() and f.resolve() == f), None):
-            assert owner_of(str(file)) == Package(record["name"], record["version"], "conda")
+            assert owner_of(str(file))[:3] == (record["name"], record["version"], "conda")
 
 
 @pytest.mark.parametrize("name", ["coreutils", "libc6", "zlib1g"])
