@@ -6,7 +6,7 @@ from gdbext.evidence.python.frame import PythonFrame, is_importlib
 
 __all__ = ["python_frames"]
 
-_FATAL = re.compile(r"(?:Fatal\s+Python\s+error|Windows\s+fatal\s+exception):\s+(.{0,40})", re.DOTALL)
+_FATAL = re.compile(r"(?:Fatal\s+Python\s+error|Windows\s+fatal\s+exception):\s+")
 _ILLEGAL = re.compile(r"Illegal\s+instruction|code\s+0xc000001d")
 # From Python 3.14 a thread's name follows its address. "Stack" stands where only the current thread is shown.
 _CURRENT = re.compile(
@@ -24,11 +24,11 @@ _MAX_FRAMES = 100  # as many as faulthandler prints
 
 def python_frames(text: str, of_cuda_error: bool) -> tuple[PythonFrame, ...]:
     """Of the first SIGILL, or of the abort that a CUDA error led to; never of another signal or a timeout."""
-    before, *reports = _FATAL.split(text)
+    reports = _FATAL.split(text)[1:]
     wanted = re.compile("Aborted") if of_cuda_error else _ILLEGAL
-    parts = [start + rest for start, rest in zip(reports[::2], reports[1::2], strict=True) if wanted.match(start)]
+    parts = list(filter(wanted.match, reports))
     if not reports and not of_cuda_error:  # the paste starts below the first line
-        parts = [before]
+        parts = [text]
     return next(filter(None, map(_current_thread, parts)), ())
 
 

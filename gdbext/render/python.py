@@ -7,12 +7,12 @@ from itertools import groupby
 
 from gdbext.evidence.code.provenance import Provenance, provenance
 from gdbext.evidence.python.frame import PythonFrame
-from gdbext.render.document import Code, Line, Row, Span
+from gdbext.render.document import Line, Row, Span
 from gdbext.render.phrases import joined, short_name
 
 __all__ = ["python_rows"]
 
-_MOST_LISTED = 3
+_COLUMNS = 85  # of a screen of 100, beside the label
 _NOTEBOOK_CELL = re.compile(r"/ipykernel_\d+/\d+\.py$|^<ipython-input-")
 _INSTALLED = re.compile(r".*/(?:site|dist)-packages/(([^/.]+).*)")
 _STANDARD = re.compile(r".*/[Ll]ib(?:64)?/(?:python[\d.]+t?/)?(.+)")
@@ -32,9 +32,7 @@ def python_rows(frames: Sequence[PythonFrame]) -> Iterator[Row]:
         line += ["  ", short_name(first.import_statement)]
     elif first.function.isidentifier():
         line += ["  in ", short_name(first.function)]
-    if callers:
-        line += ["    from ", *_listed([_place(frame) for frame in callers], ", from ")]
-    yield "your code", line
+    yield "your code", _with_list(line, "    from ", [_place(frame) for frame in callers], ", from ")
     named = re.findall(r"\w+", first.import_statement or "")
     if set(_packages(inside)).difference(named):
         yield "", _libraries(inside, "into ")
@@ -62,10 +60,8 @@ def _starts_a_library(outermost: PythonFrame, callee: PythonFrame) -> bool:
 def _libraries(frames: Sequence[PythonFrame], preposition: str) -> Line:
     """The innermost frame, and the other packages on the way to it."""
     innermost = frames[0]
-    line: list[Span] = [preposition, _place(innermost)]
-    if others := [Code(name) for name in _packages(frames) if name not in _packages([innermost])]:
-        line += [", through ", *_listed(others, ", ")]
-    return line
+    others = [short_name(name) for name in _packages(frames) if name not in _packages([innermost])]
+    return _with_list([preposition, _place(innermost)], ", through ", others, ", ")
 
 
 def _packages(frames: Sequence[PythonFrame]) -> list[str]:
@@ -73,10 +69,15 @@ def _packages(frames: Sequence[PythonFrame]) -> list[str]:
     return list(dict.fromkeys(found[2] for frame in reversed(frames) if (found := _INSTALLED.match(frame.file))))
 
 
-def _listed(spans: Sequence[Span], separator: str) -> Line:
-    if len(spans) <= _MOST_LISTED:
-        return joined(spans, separator)
-    return [*joined(spans[: _MOST_LISTED - 1], separator), f" ...{separator.lstrip(',')}", spans[-1]]
+def _with_list(start: Line, opening: str, items: Sequence[Span], separator: str) -> Line:
+    """As many of the items as fit on the line, and the first in any case. An ellipsis stands for the rest."""
+    line = start
+    for count in range(1, len(items) + 1):
+        longer = [*start, opening, *joined(items[:count], separator), *[", ..."] * (count < len(items))]
+        if count > 1 and sum(len(span if isinstance(span, str) else span.text) for span in longer) > _COLUMNS:
+            break
+        line = longer
+    return line
 
 
 def _place(frame: PythonFrame) -> Span:

@@ -61,10 +61,23 @@ def test_no_source_file_of_the_reader_is_quoted(real, tmp_path):
         CURRENT + MINE + "Illegal instruction (core dumped)\n",
         FATAL + CURRENT + MINE + 'Traceback (most recent call last):\n  File "/srv/idle.py", line 9, in wait\n',
         "Fatal Python error: Segmentation fault\n\n" + "Current t" + OTHER[1:] + FATAL + CURRENT + MINE,
+        "Fatal Python error: " * 2 + "Illegal instruction" * 2 + "\n\n" + CURRENT + MINE,
         FATAL + OTHER * 8000 + CURRENT + MINE + OTHER * 8000,
         "what():  CUDA error: an illegal memory access was encountered\nFatal Python error: Aborted\n" + CURRENT + MINE,
     ],
-    ids=["threads", "named", "one", "c stack", "windows", "headless", "traceback", "second", "long", "cuda"],
+    ids=[
+        "threads",
+        "named",
+        "one",
+        "c stack",
+        "windows",
+        "headless",
+        "traceback",
+        "second",
+        "two at once",
+        "long",
+        "cuda",
+    ],
 )
 def test_other_formats(tmp_path, text):
     assert frames(tmp_path, text) == [("/srv/job.py", 7, "run")]

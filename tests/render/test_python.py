@@ -71,6 +71,6 @@ def test_a_notebooks_cell():
     assert rows(("/tmp/ipykernel_77/1234567.py", 3, "<module>"), kernel) == ["your code line 3 of a cell"]
 
 
-def test_a_long_chain_keeps_its_ends():
+def test_a_long_chain_is_cut_to_one_line():
     found = rows(*((f"/srv/m{number}.py", 1, "<module>") for number in range(30)))
-    assert found == ["your code m0.py:1 from m1.py:1, from m2.py:1 ... from m29.py:1"]
+    assert found == ["your code m0.py:1 " + "".join(f"from m{number}.py:1, " for number in range(1, 6)) + "..."]

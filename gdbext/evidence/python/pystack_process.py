@@ -8,15 +8,18 @@ import json
 import resource
 import signal
 import sys
+from contextlib import suppress
 
 _MAX_MEMORY_BYTES = 2 << 30
+_STACK_BYTES = 100 << 20  # pystack recurses for each frame, and overflows the usual 8 MB at a few thousand
 _MAX_FRAMES = 2000
 
 
 def _main(pystack_folder: str, seconds: str) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if resource.getrlimit(resource.RLIMIT_DATA)[0] == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
+    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_DATA: _MAX_MEMORY_BYTES, resource.RLIMIT_STACK: _STACK_BYTES}
+    for kind, limit in limits.items():
+        with suppress(ValueError):  # the hard limit is lower
+            resource.setrlimit(kind, (limit, limit))
     sys.path.append(pystack_folder)
     from pystack.engine import NativeReportingMode, get_process_threads, get_process_threads_for_core
 

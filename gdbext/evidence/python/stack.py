@@ -14,6 +14,7 @@ from gdbext.evidence.code.program import Program
 from gdbext.evidence.python.frame import PythonFrame, is_importlib
 from gdbext.evidence.python.imports import import_at
 from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.target import Target
 
 __all__ = ["PythonStack", "pystack_folder"]
 
@@ -58,6 +59,7 @@ class PythonStack:
 
     def ask(self, thread: int) -> None:
         if self._process and self._process.stdin and (request := _request(self._program, self._core_path)):
+            thread = _true_id(self._program.target, thread)
             with suppress(BrokenPipeError):
                 self._process.stdin.write(json.dumps({**request, "thread": thread}).encode() + b"\n")
                 self._asked = True
@@ -99,6 +101,13 @@ def _request(program: Program, core_path: str) -> dict[str, object] | None:
     # A name such as /dev/stdin means another file in another process.
     core = re.sub(r"^/(dev|proc/self)/fd/", f"/proc/{os.getpid()}/fd/", core_path.replace("/dev/stdin", "/dev/fd/0"))
     return {"core": core, "executable": found[main], "folders": ":".join(folders) or None}
+
+
+def _true_id(target: Target, thread: int) -> int:
+    """In the core of a forked child, qemu leaves the main thread the id that it had in the parent."""
+    if isinstance(target, CoreTarget) and not target.mappings and target.pid and thread < target.pid:
+        return thread if any(other.id == target.pid for other in target.core.threads) else target.pid
+    return thread
 
 
 def _file_of(program: Program, module: Module) -> str:

@@ -104,6 +104,18 @@ def test_a_forked_child(build, tmp_path):
     assert frames(result.json) == [("job.py", 3, "<module>", "import native")]
 
 
+def test_a_forked_child_under_qemu(build, tmp_path):
+    script = "import os\nif os.fork() == 0:\n    import native\nos.wait()\nos.kill(os.getpid(), 9)\n"
+    core = under_qemu(PYTHON, project(build, tmp_path, {"job.py": script}), args=["job.py"])
+    assert frames(snippet.explained(core)) == [("job.py", 3, "<module>", "import native")]
+
+
+def test_deep_recursion(build, tmp_path):
+    script = "import sys\nsys.setrecursionlimit(9000)\ndef f(n):\n    f(n - 1) if n else __import__('native')\nf(5000)"
+    core = crash.natively(PYTHON, project(build, tmp_path, {"job.py": script}), args=["job.py"])
+    assert frames(snippet.explained(core))[0] == ("job.py", 4, "f", None)
+
+
 def test_a_cuda_error_on_the_host(build, tmp_path):
     thrower = '#include <stdexcept>\nextern "C" void copy() { throw std::runtime_error("CUDA error: out of memory"); }'
     library = build.library(build.source(thrower, "copy.cc"), PYTHON.arch, compiler=tools.require("g++"))
