@@ -30,6 +30,11 @@ class _AutoExplain:
                 gdb.write(f"{error}\n", gdb.STDERR)
                 self._complained = True
 
+    def on_resume(self, event: object) -> None:
+        """Handlers run in the order in which they were connected, and GEF's clears the screen. So ours goes last."""
+        gdb.events.stop.disconnect(self.on_stop)
+        gdb.events.stop.connect(self.on_stop)
+
     def on_exit(self, event: object) -> None:
         self._last_fault = None
 
@@ -66,5 +71,6 @@ def _explain(last_fault: "Optional[str]") -> "Optional[str]":
 def register() -> None:
     hooks = _AutoExplain()
     gdb.events.stop.connect(hooks.on_stop)
+    gdb.events.cont.connect(hooks.on_resume)
     gdb.events.exited.connect(hooks.on_exit)
     gdb.events.before_prompt.connect(hooks.before_prompt)  # type: ignore[arg-type]

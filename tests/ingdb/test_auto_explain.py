@@ -28,6 +28,14 @@ def test_a_fault_is_explained_once_a_run_though_its_handler_raises_it_again(any_
 
 
 @native
+def test_the_verdict_follows_what_a_later_extension_shows_at_a_stop(any_gdb, handlers):
+    """GEF clears the screen in such a handler."""
+    clears = "python gdb.events.stop.connect(lambda event: gdb.write('cleared\\n'))"
+    shown = gdb.batch(clears, "run raise", "run raise", program=handlers, gdb=any_gdb).stdout
+    assert [screen.count(HINT) for screen in shown.split("cleared\n")] == [0, 1, 1]
+
+
+@native
 def test_it_can_be_turned_off(any_gdb, handlers):
     result = gdb.batch(
         "show gdbext", "set gdbext auto-explain off", "show gdbext", "run", program=handlers, gdb=any_gdb
