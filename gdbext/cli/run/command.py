@@ -7,6 +7,7 @@ import os
 import sys
 import threading
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from gdbext.cli.console import Console, StreamConsole
 from gdbext.cli.debugger import add_gdb_argument, find_debugger
@@ -16,6 +17,9 @@ from gdbext.cli.run.process import Command
 from gdbext.cli.run.watcher import Watcher
 from gdbext.errors import UsageError
 from gdbext.render.safe import printable
+
+if TYPE_CHECKING:
+    from gdbext.cpu.model import Cpu
 
 __all__ = ["add_arguments", "run"]
 
@@ -36,12 +40,12 @@ def run(args: argparse.Namespace, console: Console) -> int:
     stderr = StreamConsole(sys.stderr)
     output = Output(args, stderr)
     _check_writable(args.output)
-    chosen_cpu(args)  # reject a bad --cpu now, not when the command crashes
+    cpu = chosen_cpu(args)  # reject a bad --cpu now, not when the command crashes
     debugger = find_debugger(args.gdb)
     command = Command(words)
     watcher = Watcher(debugger, command.pid, _report_options(args, stderr))
     _redirect_to_null(0, *([] if args.output else [1]))  # with -o, keep stdout: FILE may be /dev/stdout
-    relay = threading.Thread(target=_relay, args=(watcher, output, stderr), daemon=True)
+    relay = threading.Thread(target=_relay, args=(watcher, output, stderr, cpu), daemon=True)
     relay.start()
     command.start()
     status = command.wait()
@@ -72,13 +76,24 @@ def _redirect_to_null(*descriptors: int) -> None:
                 os.dup2(nothing.fileno(), descriptor)
 
 
-def _relay(watcher: Watcher, output: Output, stderr: Console) -> None:
+def _relay(watcher: Watcher, output: Output, stderr: Console, cpu: "Cpu | None") -> None:
     for message in watcher.messages():
         with suppress(OSError):  # stderr may be a closed pipe
             if "notice" in message:
                 stderr.write(f"gdbext: {printable(message['notice'])}\n")
                 continue
             try:
-                output.write(message["report"])
+                if "report" in message:
+                    output.write(message["report"])
+                else:
+                    _explain_refusal(message["unstarted"], output, cpu)
             except UsageError as error:
-                stderr.write(f"gdbext: {printable(str(error))}\n{message['report']}")
+                stderr.write(f"gdbext: {printable(str(error))}\n{message.get('report', '')}")
+
+
+def _explain_refusal(program: str, output: Output, cpu: "Cpu | None") -> None:
+    from gdbext.cli.run.refusal import refusal_of
+    from gdbext.render.report import report_document
+
+    if report := refusal_of(program, cpu):
+        output.emit(report, report_document(report))

@@ -1,8 +1,10 @@
 """Starts and monitors the gdb that traces the command of `gdbext run`. `ingdb/supervisor.py` runs inside that gdb."""
 
+import io
 import json
 import os
 import queue
+import re
 import resource
 import signal
 import subprocess
@@ -10,7 +12,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from gdbext.cli.debugger import LOAD_PY, GdbProgram
 from gdbext.cli.run.release import release
@@ -33,6 +35,10 @@ _QUIT_UNLESS_WATCHING = "if $_isvoid($gdbext_watching)\nquit\nend"
 _POLL_SECONDS = 0.5
 _MAX_SILENT_POLLS, _MAX_SILENT_POLLS_WHILE_BUSY = 20, 1200
 _EXIT_SECONDS = 3
+# gdb's Python has no event for an exec, and a catchpoint would stop every new process, but gdb prints each one.
+_EXEC = re.compile(rb"process (\d+) is executing new program: (/.*)")
+_EXIT = re.compile(rb"\[Inferior \d+ \(process (\d+)\) exited (.*)\]")
+_LOADER_FAILURE = b"with code 0177"  # 127, in octal
 
 
 class Watcher:
@@ -53,7 +59,7 @@ class Watcher:
                 [debugger.path, "-nx", "-q", *early, "-ex", start],
                 stdin=subprocess.PIPE,
                 bufsize=0,
-                stdout=chatter,
+                stdout=subprocess.PIPE,
                 stderr=chatter,
                 pass_fds=[theirs],
                 env={"GDBEXT_PYTHON": sys.executable, **environment, "LANGUAGE": "C"},  # gdb translates its messages
@@ -64,6 +70,8 @@ class Watcher:
             raise SetupError(f"cannot run {debugger.path}: {error.strerror}", "Name another with --gdb.") from None
         finally:
             os.close(theirs)
+        self._output_reader = threading.Thread(target=self._read_output, args=(chatter is sys.stderr,), daemon=True)
+        self._output_reader.start()
         self._send(_QUIT_UNLESS_WATCHING)
         self._check_attached(debugger)
 
@@ -87,7 +95,9 @@ class Watcher:
         self._inbox.put({"ended": True})
 
     def messages(self) -> Iterator[dict[str, Any]]:
-        """Yields each `report` and `notice` until gdb ends. If gdb hangs or dies, its tracees are resumed."""
+        """Yields each `report` and `notice`, and each program that perhaps its loader left `unstarted`, until gdb ends.
+
+        If gdb hangs or dies, its tracees are resumed."""
         threading.Thread(target=self._read, daemon=True).start()
         finished = False
         for message in self._while_gdb_works():
@@ -98,9 +108,12 @@ class Watcher:
             elif "finished" in message:
                 finished = True
                 break
-            elif "report" in message or "notice" in message:
+            elif message.keys() & {"report", "notice", "unstarted"}:
                 yield message
         self._end_gdb(_EXIT_SECONDS if finished else 0)
+        self._output_reader.join(_EXIT_SECONDS)
+        late = (self._inbox.get() for _ in range(self._inbox.qsize()))
+        yield from (message for message in late if "unstarted" in message)
         if not finished:
             yield {"notice": "gdb failed, and no longer watches the command. GDBEXT_DEBUG=1 shows why."}
 
@@ -109,6 +122,19 @@ class Watcher:
             if line.endswith("\n"):  # else gdb died while it wrote
                 self._inbox.put(json.loads(line))
         self._inbox.put({})
+
+    def _read_output(self, echo: bool) -> None:
+        programs: dict[bytes, bytes] = {}
+        for line in io.BufferedReader(cast(io.RawIOBase, self._process.stdout)):
+            if echo:
+                with suppress(OSError):
+                    os.write(2, line)
+            if found := _EXEC.search(line):
+                programs[found[1]] = found[2]
+            elif found := _EXIT.search(line):
+                program = programs.pop(found[1], None)
+                if program and found[2] == _LOADER_FAILURE:
+                    self._inbox.put({"unstarted": os.fsdecode(program)})
 
     def _while_gdb_works(self) -> Iterator[dict[str, Any]]:
         silent_polls, busy, ended = 0, False, False

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import time
@@ -207,6 +208,31 @@ def test_another_abort_in_a_process_that_has_cuda_passes_silently(build):
     source = build.source("#include <cuda.h>\n#include <stdlib.h>\nint main(void) { cuInit(0); abort(); }")
     result = gdbext("run", build.program(source, flags=cuda.toolkit().driver_flags))
     assert (result.status, result.output) == (134, "")
+
+
+def beyond_every_level(path):
+    """Raises the file's mark from x86-64-v2 to a level that no CPU has."""
+    needed = struct.pack("<II", 0xC0008002, 4)  # GNU_PROPERTY_X86_ISA_1_NEEDED
+    before, _, after = path.read_bytes().partition(needed)
+    path.write_bytes(before + needed + struct.pack("<I", 1 << 20) + after[4:])
+
+
+@native
+@pytest.mark.parametrize("marked", ["marked", "libmarked.so"])
+@pytest.mark.parametrize("wrapper", [[], ["sh", "-c", '"$0"; exit $?']], ids=["directly", "in a script"])
+def test_a_file_that_the_loader_refuses_gets_the_report_of_the_loaders_message(build, tmp_path, marked, wrapper):
+    source, flags = build.source("int main(void) { return 127; }"), ["-Wl,-z,x86-64-v2"]
+    library = build.library(source, name="libmarked.so", flags=flags)
+    program = build.program(source, name="marked", flags=flags, libraries=[library]).copy_to(tmp_path / "a b")
+    assert gdbext("run", "--", *wrapper, program) == process.Result("", "", 127)
+
+    beyond_every_level(program.path.with_name(marked))
+    pasted = gdbext("explain", "--json", "-", input=process.run(program).stderr).json
+    result = gdbext("run", "--json", "--", *wrapper, program)
+    [report] = reports(result)
+    assert (result.status, report["verdict"]) == (127, "missing-extension")
+    assert report["advice"] == pasted["advice"]
+    assert report["summary"] == pasted["summary"]
 
 
 def test_it_returns_with_the_command_and_leaves_background_children_running():
