@@ -14,6 +14,7 @@ from gdbext.errors import InputError, SetupError, UsageError
 
 __all__ = ["as_architecture", "cpu_names", "host_cpu", "named_model", "resolve_cpu"]
 
+_DOWNFALL_STATE = "/sys/devices/system/cpu/vulnerabilities/gather_data_sampling"
 _LARGEST_FILE = 16 << 20  # /proc/cpuinfo takes about 3 KB a CPU
 _MAKE_FILE = "Run `lscpu > cpu.txt` on that machine and give --cpu cpu.txt."
 
@@ -66,13 +67,15 @@ def _host_from_proc() -> Cpu | None:
             text = file.read(8192).partition("\n\n")[0]
     except OSError:
         return None
-    cpu = cpu_from_text(f"{text}\n{_gather_data_sampling()}", "host", os.uname().release)
+    cpu = cpu_from_text(
+        f"{text}\n{_contents(_DOWNFALL_STATE)}\nCommand line: {_contents('/proc/cmdline')}", "host", os.uname().release
+    )
     return cpu if cpu and cpu.present else None
 
 
-def _gather_data_sampling() -> str:
+def _contents(path: str) -> str:
     try:
-        with open("/sys/devices/system/cpu/vulnerabilities/gather_data_sampling", encoding="utf-8") as file:
+        with open(path, encoding="utf-8", errors="replace") as file:
             return file.read()
     except OSError:
         return ""

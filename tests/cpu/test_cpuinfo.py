@@ -90,3 +90,31 @@ def test_avx_that_the_kernel_switched_off_is_disabled_not_missing():
 )
 def test_other_text_describes_no_cpu(text):
     assert cpu_from_text(text * 5000) is None
+
+
+def without(*hidden):
+    return " ".join(flag for flag in FLAGS.split() if not flag.startswith(hidden))
+
+
+def test_f16c_without_avx_shows_that_avx_is_switched_off():
+    flags = without("avx", "fma", "xsave")
+    cpu = cpu_from_text(cpuinfo(flags))
+    assert cpu.support({"avx2", "xsave", "avx512f"}) == Support(missing={"avx512f"}, disabled={"avx2", "xsave"})
+    assert "noxsave" in cpu.remarks[0]
+    assert cpu_from_text(f"flags : {flags}\nbugs : mds").support({"avx"}) == Support(disabled={"avx"})
+
+
+@pytest.mark.parametrize(
+    ("line", "brand", "switched_off"),
+    [
+        ("BOOT_IMAGE=/vmlinuz root=/dev/sda1 ro noxsave quiet", "Core(TM)", True),
+        ("[    0.000000] Command line: noxsave", "Core(TM)", True),
+        ("BOOT_IMAGE=/vmlinuz root=/dev/sda1 ro noxsaveopt", "Core(TM)", False),
+        ("I have not tried noxsave yet.", "Core(TM)", False),
+        ("BOOT_IMAGE=/vmlinuz root=/dev/sda1 ro noxsave quiet", "Pentium(R)", False),
+    ],
+)
+def test_noxsave_on_the_kernels_command_line_explains_why_a_model_shows_no_avx(line, brand, switched_off):
+    text = cpuinfo(without("avx", "fma", "f16c", "xsave")).replace("Core(TM)", brand)
+    expected = Support(disabled={"avx"}) if switched_off else Support(missing={"avx"})
+    assert cpu_from_text(f"{line}\n{text}").support({"avx"}) == expected

@@ -9,6 +9,7 @@ from gdbext.cpu.x86.cpuid import baseline
 from gdbext.cpu.x86.flag_lists import FlagList, flag_lists
 from gdbext.cpu.x86.identify import VENDORS, identified
 from gdbext.cpu.x86.named import CpuidSignature
+from gdbext.cpu.x86.xsave import with_states_off
 
 __all__ = ["from_text"]
 
@@ -38,6 +39,8 @@ _UNAME = re.compile(r"\bLinux (?:version|[\w.-]{1,64}) (\d{1,2}\.\d{1,2})\.\d")
 _GATHER_DATA_SAMPLING = re.compile(
     r"Mitigation[:;]\s{1,80}AVX\s{1,80}disabled|GDS: Microcode update needed! Disabling AVX"
 )
+_NOXSAVE = re.compile(r"(?:ommand line:|\b(?:BOOT_IMAGE|root|console)=)[^\n]{0,2048}?(?<!\S)noxsave(?!\S)")
+_BUDGET = re.compile("Pentium|Celeron")
 _WITH_GATHER = frozenset({"avx", "avx2", "fma", "f16c"})  # every CPU that the flaw affects has these
 # Flags that date a kernel, besides the catalogue's. Mitigations' flags do not: they are backported.
 _FIRST_SHOWN = {"cpuid": (4, 11), "fsrm": (5, 6), "user_shstk": (6, 6)}
@@ -45,10 +48,9 @@ _FIRST_SHOWN = {"cpuid": (4, 11), "fsrm": (5, 6), "user_shstk": (6, 6)}
 
 def from_text(text: str, source: str, kernel: str | None = None) -> Cpu | None:
     lists = list(flag_lists(text))
-    avx_off = bool(_GATHER_DATA_SAMPLING.search(text))
     brands = {" ".join(_AFTER_BRAND.sub("", brand).split()) for brand in _BRAND.findall(text)}
     signature = _signature(text)
-    if not lists and not avx_off and signature is None:
+    if not lists and signature is None and not _GATHER_DATA_SAMPLING.search(text):
         return None
     shown = frozenset().union(*(found.shown for found in lists))
     passed_over = frozenset().union(*(found.passed_over for found in lists))
@@ -70,7 +72,7 @@ def from_text(text: str, source: str, kernel: str | None = None) -> Cpu | None:
         # A flag that the kernel may be too old to show is absent all the same if the model never had it.
         never = {name for name in passed_over & known.keys() if not cpu.model.may_have(name)}
         cpu = replace(cpu, absent=cpu.absent | never)
-    return _with_avx_switched_off(cpu) if avx_off else cpu
+    return _with_avx_switched_off(cpu, text, passed_over)
 
 
 def _only(pattern: re.Pattern[str], text: str) -> str | None:
@@ -122,16 +124,32 @@ def _remarks(lists: list[FlagList], several: bool) -> tuple[str, ...]:
     return ()
 
 
-def _with_avx_switched_off(cpu: Cpu) -> Cpu:
-    """Linux drops AVX and all that needs it from the flags, so their absence there says nothing about the CPU."""
-    affected = {row.name for row in catalogue(cpu.arch).values() if row.state in ("avx", "avx512")}
-    has = _WITH_GATHER | (affected & (cpu.present | (cpu.model.features if cpu.model else frozenset())))
-    lacks = {name for name in affected - has if cpu.model and not cpu.model.may_have(name)}
-    remark = "The kernel switched AVX off, as gather_data_sampling=force does on a CPU without the microcode update."
-    return replace(
-        cpu,
-        present=cpu.present | has,
-        absent=(cpu.absent - affected) | lacks,
-        without_os_support=has,
-        remarks=(remark,),
-    )
+def _with_avx_switched_off(cpu: Cpu, text: str, passed_over: frozenset[str]) -> Cpu:
+    """Linux drops AVX and what depends on it from the flags, so their absence there says nothing about the CPU.
+
+    It leaves F16C, which no CPU has without AVX."""
+    no_xsave = "xsave" in passed_over
+    stray = "avx" in passed_over and "f16c" in cpu.present
+    booted_so = no_xsave and bool(_NOXSAVE.search(text))
+    model = cpu.model
+    if _GATHER_DATA_SAMPLING.search(text):
+        certain = _WITH_GATHER
+        remark = (
+            "The kernel switched AVX off, as gather_data_sampling=force does on a CPU without the microcode update."
+        )
+    elif booted_so and (stray or (model and model.may_have("avx") and not _BUDGET.search(cpu.brand or ""))):
+        certain = frozenset({"avx"})
+        remark = "The kernel was booted with noxsave, which switches AVX off."
+    elif stray:
+        certain = frozenset({"avx"})
+        how = "as after booting with noxsave" if no_xsave else "as after clearcpuid"
+        remark = f"The flags have f16c without avx, so the CPU has AVX but it is off, {how}, or a hypervisor hides it."
+    else:
+        return cpu
+    states = {"avx", "avx512", *(["xsave"] if no_xsave else [])}
+    affected = {row.name for row in catalogue(cpu.arch).values() if row.state in states}
+    # Where the budget parts have no AVX at all, a CPU that has it is one of the main products.
+    by_model = (model.features | model.usual if "avx" in model.usual else model.features) if model else ()
+    has = affected & {"xsave", *certain, *cpu.present, *by_model}
+    switched_off = replace(cpu, present=cpu.present | has, absent=cpu.absent - has, remarks=(remark,))
+    return with_states_off(switched_off, states)
