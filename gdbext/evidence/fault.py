@@ -10,8 +10,9 @@ from gdbext.evidence.code.program import Program
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.platforms.base import SignalFrame
 from gdbext.evidence.probe import guard_around
+from gdbext.evidence.recorded_cpu import recorded_cpu
 from gdbext.evidence.targets.target import Frame, Origin, Signal, Target, Thread
-from gdbext.isa.instruction import Kind
+from gdbext.isa.instruction import Instruction, Kind
 
 __all__ = ["MAX_THREADS", "Delivery", "Fault", "find_fault"]
 
@@ -19,6 +20,8 @@ MAX_THREADS = 4096
 _STACK_BYTES = {Origin.CORE: 1 << 20, Origin.PROCESS: 1 << 18, Origin.REMOTE: 1 << 16}
 _OUTERMOST = {"main", "_start", "__libc_start_main", "start_thread", "clone", "clone3"}
 _RAISERS = ("raise", "abort", "kill")
+_LONGEST_FRAME_BYTES = 1 << 14
+_SIGILL_BIT = 1 << (signal.SIGILL - 1)
 
 
 class Delivery(Enum):
@@ -99,8 +102,20 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: C
         return Fault(Delivery.SENT if after_call and not stuck else Delivery.UNRECORDED, thread, taken)
     # A handler raised it again while it was blocked, so it arrived as the handler returned to the instruction.
     own = taken.sender in (None, program.target.pid)
-    again = (stuck and not after_call) or (own and system.restarts_fault(thread.registers))
+    again = (own and system.restarts_fault(thread.registers)) or (
+        not after_call and (stuck or (own and _returned_to_fault(program, thread, thread.pc)))
+    )
     return Fault(Delivery.FAULT if again else Delivery.SENT, thread, taken)
+
+
+def _returned_to_fault(program: Program, thread: Thread, pc: int) -> bool:
+    """The frame of a handler that has just returned lies below the stack pointer, unless it had a stack of its own."""
+    frames = _signal_frames(program.target, thread, below=True)
+    left = next((frame for frame in frames if (frame.pc, frame.sp) == (pc, thread.sp)), None)
+    if left and left.illegal is not None:
+        return left.illegal
+    instruction = _instruction_at(program, pc)
+    return _may_fault(program, instruction, thread.registers) if instruction else left is not None
 
 
 def _below_handler(
@@ -110,7 +125,7 @@ def _below_handler(
     found = list(_signal_frames(target, thread))
     for frame in found:
         program.note_state(frame.pc, frame.registers)
-    candidates = [f for f in found if f.illegal or (f.illegal is None and cannot_run(f.pc))]
+    candidates = [f for f in found if _is_of_a_fault(program, thread, f, cannot_run)]
     if not candidates:
         return None
     frames = target.debugger.frames(thread) or []
@@ -130,28 +145,62 @@ def _below_handler(
     frame = next((f for f in reversed(candidates) if not _recovered_from(program, f)), candidates[0])
     if _recovered_from(program, frame):
         return None
-    if own.number == signal.SIGILL or _still_blocked(thread, frame):
+    blocked = _blocked_since(thread, frame)
+    if own.number == signal.SIGABRT and _is_another_signal(blocked):
+        # That signal's handler aborted. If its frame was pushed over this one, this one was dead by then.
+        dead = any(other.address < frame.address < other.sp for other in found if other not in candidates)
+        return None if dead else Fault(Delivery.PERHAPS_HANDLER, thread, taken, frame)
+    if own.number == signal.SIGILL or blocked:
         warning = "The fault was found by searching the stack for a signal frame; a backtrace would confirm it."
         return Fault(Delivery.HANDLER, thread, taken, frame, warning)
     return Fault(Delivery.PERHAPS_HANDLER, thread, taken, frame)
 
 
+def _is_of_a_fault(program: Program, thread: Thread, frame: SignalFrame, cannot_run: Callable[[int], bool]) -> bool:
+    """Whether an illegal instruction caused the frame. Where it does not say, the instruction and the handler may."""
+    if frame.illegal is not None:
+        return frame.illegal
+    if cannot_run(frame.pc):
+        return True
+    blocked, own = _blocked_since(thread, frame), thread.signal
+    raised = own is not None and own.number == signal.SIGILL and own.sender == program.target.pid
+    instruction = _instruction_at(program, frame.pc)
+    if instruction is None:
+        return raised or blocked == _SIGILL_BIT
+    return (raised or not _is_another_signal(blocked)) and _may_fault(program, instruction, frame.registers)
+
+
+def _may_fault(program: Program, instruction: Instruction, registers: Mapping[str, int]) -> bool:
+    """The CPU is not known to have what the instruction needs, or the thread's state may forbid it."""
+    cpu = recorded_cpu(program)
+    unsure = any(cpu.support(instruction.needs, instruction.alternatives)) if cpu else instruction.needs
+    image = program.image_at(instruction.address or 0)
+    return bool(unsure and not instruction.runs_as) or platform(program.target.machine.name).refuses_in_state(
+        instruction, registers, cpu, image.elf if image else None
+    )
+
+
+def _instruction_at(program: Program, address: int) -> Instruction | None:
+    return program.instruction_at(address)[0] if program.decodable else None
+
+
 def _recovered_from(program: Program, frame: SignalFrame) -> bool:
     """A probe's handler either jumps back to a setjmp, or moves the saved pc on to an instruction that runs."""
-    instruction = program.instruction_at(frame.pc)[0] if program.decodable else None
+    instruction = _instruction_at(program, frame.pc)
     if instruction and instruction.kind is Kind.ORDINARY and not instruction.needs:
-        return True
+        return not _may_fault(program, instruction, frame.registers)
     return guard_around(program, frame.pc, frame.sp, frame.registers) is not None
 
 
-def _signal_frames(target: Target, thread: Thread) -> Iterator[SignalFrame]:
-    if thread.sp is None:
+def _signal_frames(target: Target, thread: Thread, below: bool = False) -> Iterator[SignalFrame]:
+    """Those in the part of the stack that is in use, or else just below it."""
+    sp = thread.sp
+    if sp is None:
         return
-    size = _STACK_BYTES[target.origin]
-    end = next((region.end for region in target.regions if region.start <= thread.sp < region.end), thread.sp + size)
-    yield from platform(target.machine.name).signal_frames(
-        target.read(thread.sp, min(size, end - thread.sp)), thread.sp
-    )
+    start, end = (max(sp - _LONGEST_FRAME_BYTES, 0), sp) if below else (sp, sp + _STACK_BYTES[target.origin])
+    if stack := next((region for region in target.regions if region.start <= sp < region.end), None):
+        start, end = max(start, stack.start), min(end, stack.end)
+    yield from platform(target.machine.name).signal_frames(target.read(start, end - start), start)
 
 
 def _interrupted_at(frames: list[Frame], saved: SignalFrame) -> int | None:
@@ -165,6 +214,11 @@ def _reaches_bottom(frames: list[Frame]) -> bool:
     return bool(_OUTERMOST.intersection(names)) and (all(names) or any(name.endswith(_RAISERS) for name in names))
 
 
-def _still_blocked(thread: Thread, frame: SignalFrame) -> bool:
+def _blocked_since(thread: Thread, frame: SignalFrame) -> int:
     """Entering a handler blocks signals, and leaving it unblocks them. i386 frames record the first 32 only."""
-    return bool(thread.blocked and thread.blocked & ~frame.blocked & 0x7FFFFFFF)
+    return (thread.blocked or 0) & ~frame.blocked & 0x7FFFFFFF
+
+
+def _is_another_signal(blocked: int) -> bool:
+    """By default a handler blocks just its own signal. One that blocks several, as Java's does, may be any signal's."""
+    return blocked.bit_count() == 1 and blocked != _SIGILL_BIT

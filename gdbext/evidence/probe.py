@@ -7,9 +7,10 @@ import re
 import signal
 from collections.abc import Mapping
 from enum import Enum, auto
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
+from gdbext.elf.symbols import function_at
 from gdbext.evidence.code.calls import named_calls
 from gdbext.evidence.code.program import Function, Program
 from gdbext.evidence.platforms import platform
@@ -114,7 +115,12 @@ def _functions_at(program: Program, addresses: list[int]) -> list[Function]:
 
 
 def _calls_any(program: Program, function: Function, names: str) -> bool:
-    return any(re.fullmatch(names, name) for _, name in named_calls(program, function))
+    called = [name for _, name in named_calls(program, function)]
+    # musl's setjmp and longjmp have symbols without a size, and no unwind entries.
+    if (image := program.image_at(function.extent.start)) and (elf := image.elf):
+        starts = (i.target - image.bias for i in function.instructions if i.flow is Flow.CALL and i.target)
+        called += (found[0] for start in islice(starts, _MAX_LOOKED_AT) if (found := function_at(elf, start, start)))
+    return any(re.fullmatch(names, name) for name in called)
 
 
 def _conduct(program: Program, handler: Function) -> _Conduct | None:

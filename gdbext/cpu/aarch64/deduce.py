@@ -7,7 +7,7 @@ from gdbext.cpu.features import catalogue
 from gdbext.cpu.listing import with_model
 from gdbext.cpu.model import Cpu
 
-__all__ = ["APPLE_GUEST", "APPLE_GUEST_ID", "deduced"]
+__all__ = ["APPLE_GUEST", "APPLE_GUEST_ID", "deduced", "may_have_unlisted"]
 
 APPLE_GUEST = "Apple silicon"
 APPLE_GUEST_ID = (0x61, 0)  # macOS hides the part number from its guests
@@ -33,3 +33,10 @@ def deduced(cpu: Cpu, ids: set[tuple[int, int]]) -> Cpu:
     if "sve2" in cpu.present and "sve" in absent:
         remarks += ("The kernel lists sve2 without sve, as some guests on Apple silicon do. SVE2 code does not run.",)
     return replace(cpu, absent=absent, remarks=remarks)
+
+
+def may_have_unlisted(cpu: Cpu, name: str) -> bool:
+    """Whether the silicon may have a feature that the kernel does not list. No CPU of Apple's has SVE."""
+    if cpu.model:
+        return cpu.model.may_have(name)
+    return cpu.has("atomics") is not False and not (cpu.name == APPLE_GUEST and name == "sve")

@@ -46,7 +46,7 @@ def cpu_from_xcr0(arch: str, xcr0: int | None, auxv: Mapping[int, int]) -> Cpu |
     off = states_off(xcr0)
     present = baseline(arch) | {name for name, answer in answers.items() if answer}
     if known:
-        # Linux also writes an XCR0 of x87 and SSE alone where the CPU has no XSAVE.
+        # An XCR0 of x87 and SSE alone also stands for a CPU that has no XSAVE.
         proven = {name for state, name in _PROVES.items() if state not in off}
         present |= proven if proven != {"xsave"} else set()
     absent = frozenset(name for name, answer in answers.items() if not answer) - present

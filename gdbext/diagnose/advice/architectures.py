@@ -1,26 +1,46 @@
-"""Steps that only Arm or RISC-V needs."""
+"""Steps that only one architecture needs."""
 
 from collections.abc import Iterator
 
 from gdbext.cpu.riscv64.vectors import suspects_draft
 from gdbext.diagnose.advice.data import builds_on
+from gdbext.diagnose.advice.machines import HOST_TYPE
 from gdbext.diagnose.advice.situation import Situation
 
-__all__ = ["draft_vectors", "hidden_by_kernel", "streaming_only"]
+__all__ = ["draft_vectors", "hidden_by_kernel", "kernel_may_hide", "streaming_only"]
+
+
+def kernel_may_hide(situation: Situation) -> str | None:
+    """The extension that the evidence denies only because the kernel does not save its registers, if there is one.
+
+    The hwcaps, XCR0 and cpuinfo show what the kernel has switched on, whatever the CPU has."""
+    cpu = situation.cpu
+    if cpu is None or situation.system.emulator:
+        return None
+    if situation.arch != "aarch64":
+        unlisted = "avx" in cpu.without_os_support and cpu.source != "glibc" and cpu.model is None
+        off = unlisted or (cpu.source == "xsave" and cpu.has("avx") is False)
+        return "avx" if off and _any_needs(situation, "avx") else None
+    if cpu.source == "option":
+        return None
+    from gdbext.cpu.aarch64.deduce import may_have_unlisted
+
+    denied = (base for base in ("sme", "sve") if cpu.has(base) is False and _any_needs(situation, base))
+    return next((base for base in denied if may_have_unlisted(cpu, base)), None)
 
 
 def hidden_by_kernel(situation: Situation) -> Iterator[str]:
-    """The hwcaps deny SVE and SME where the kernel does not save their registers, whatever the CPU has."""
-    cpu = situation.cpu
-    if cpu is None or cpu.source == "option" or situation.arch != "aarch64" or situation.system.emulator:
-        return
-    for base in ("sme", "sve"):
-        if cpu.has(base) is False and _any_needs(situation, base) and (cpu.model is None or cpu.model.may_have(base)):
-            yield (
-                f"If the CPU should have {base.upper()}, the kernel may be hiding it: look for arm64.no{base} in "
-                f"`cat /proc/cmdline`, and for CONFIG_ARM64_{base.upper()}=y in /boot/config-*."
-            )
-            return
+    base = kernel_may_hide(situation)
+    if base == "avx":
+        yield (
+            "If the CPU should have AVX, look for noxsave in `cat /proc/cmdline`, and boot without it. "
+            f"In a guest, {HOST_TYPE}"
+        )
+    elif base:
+        yield (
+            f"If the CPU should have {base.upper()}, the kernel may be hiding it: look for arm64.no{base} in "
+            f"`cat /proc/cmdline`, and for CONFIG_ARM64_{base.upper()}=y in /boot/config-*."
+        )
 
 
 def streaming_only(situation: Situation) -> Iterator[str]:

@@ -1,19 +1,15 @@
 """AArch64's checks on branches and returns. They fault on ordinary instructions, because the CPU has the feature."""
 
-import re
-
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
+from gdbext.evidence.platforms import platform
 
 __all__ = ["branch_target", "pointer_authentication"]
 
-_BTYPE = 0b11 << 10  # in PSTATE: the kind of indirect branch that has just been taken
-_AUTHENTICATES = re.compile(r"aut[id][a-z0-9]+|(e?ret|br|blr|ldr)a[ab]z?")
-
 
 def branch_target(case: Case) -> Finding | None:
-    crash = case.crash
-    if crash.arch != "aarch64" or not crash.registers.get("cpsr", 0) & _BTYPE or not _may_have(case, "bti"):
+    unmarked = case.instruction and platform(case.arch).lacks_landing_pad(case.instruction, case.crash.registers)
+    if not unmarked or not _may_have(case, "bti"):
         return None
     return Finding(
         Verdict.CONTROL_FLOW_CHECK,
@@ -28,11 +24,10 @@ def branch_target(case: Case) -> Finding | None:
 
 
 def pointer_authentication(case: Case) -> Finding | None:
-    if case.crash.arch != "aarch64" or case.crash.asked or not _AUTHENTICATES.fullmatch(case.mnemonic):
+    if case.crash.asked or case.instruction is None or not platform(case.arch).authenticates(case.instruction):
         return None
     # Those that are no hints also fault on a CPU without the feature.
-    hint = case.instruction is not None and case.instruction.runs_as
-    if not _may_have(case, "paca") or (case.support.unknown and not hint):
+    if not _may_have(case, "paca") or (case.support.unknown and not case.instruction.runs_as):
         return None
     return Finding(
         Verdict.CONTROL_FLOW_CHECK,

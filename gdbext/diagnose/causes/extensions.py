@@ -3,6 +3,7 @@
 import re
 
 from gdbext.diagnose import advice
+from gdbext.diagnose.advice.architectures import kernel_may_hide
 from gdbext.diagnose.advice.data import rows
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
@@ -54,9 +55,12 @@ def missing_extension(case: Case) -> Finding | None:
         return None
     titles = case.titles(case.support.missing)
     them = "it" if len(titles) == 1 else "them"
+    why = f"{case.this_cpu} does not have {them}"
+    if kernel_may_hide(case.situation):
+        why = f"either {case.this_cpu} lacks {them} or the kernel has not switched {them} on"
     return Finding(
         Verdict.MISSING_EXTENSION,
-        case.headline(f"{case.subject} uses {listed(titles)}, and {case.this_cpu} does not have {them}"),
+        case.headline(f"{case.subject} uses {listed(titles)}, and {why}"),
         advice.for_missing(case.situation, case.usage.extensions if case.usage else ()),
     )
 

@@ -1,10 +1,14 @@
 """AArch64 Linux. Layouts are those of <asm/sigcontext.h> and <asm/ptrace.h>."""
 
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame
-from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions, refused_at
+from gdbext.cpu.model import Cpu
+from gdbext.elf.file import ElfFile
+from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame, refused_at
+from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions
+from gdbext.isa.instruction import Instruction
 
 __all__ = ["load"]
 
@@ -14,11 +18,20 @@ _FRAME = struct.Struct("<128x 16x Q 8x Q Q 128x 8x 34Q 8x")
 _REGISTERS = (*(f"x{number}" for number in range(31)), "sp", "pc", "cpsr")
 _RECORD = struct.Struct("<IIH")  # magic, size and, for SVE and ZA, the vector length in bytes
 _FPSIMD_MAGIC, _SVE_MAGIC, _ZA_MAGIC = 0x46508001, 0x53564501, 0x54366345
-_FIRST_RECORD = struct.pack("<II", _FPSIMD_MAGIC, 528)
+_FPSIMD_BYTES = 528
+_FIRST_RECORD = struct.pack("<II", _FPSIMD_MAGIC, _FPSIMD_BYTES)
+_ESR_RECORD, _ESR_MAGIC = struct.Struct("<I 4x Q"), 0x45535201  # it follows the first, if the last fault had a syndrome
+_MEMORY_ABORTS = (0x20, 0x24)  # ESR's classes for a failed fetch and a failed access
 _RECORDS_BYTES = 4096
 _HEADER_BYTES = 16  # before the registers, in each record and in the notes for SVE and ZA
 _NOTE_HEADER = struct.Struct("<8x H 2x H")  # user_sve_header: vl, flags
 _SVE_PT_REGS_SVE = 1
+
+_BTYPE_SHIFT = 10  # two bits of PSTATE: the kind of indirect branch that has just been taken
+_CALL_TARGETS = r"bti j?c|paci[ab]sp"
+_LANDING_PADS = {0b01: rf"{_CALL_TARGETS}|bti j", 0b10: _CALL_TARGETS, 0b11: r"bti jc?"}
+_AUTHENTICATES = r"aut[id][a-z0-9]+|(e?ret|br|blr|ldr)a[ab]z?"
+_FEATURE_1_AND, _FEATURE_1_BTI = struct.pack("<II", 0xC0000000, 4), 1  # a GNU property's type and size; its bit
 
 
 def load(name: str) -> Platform:
@@ -35,11 +48,30 @@ class _AArch64(HwcapPlatform):
             stack_start, stack_size, blocked, *values = _FRAME.unpack_from(stack, start)
             registers, here = dict(zip(_REGISTERS, values, strict=True)), address + start
             # Without SA_SIGINFO the kernel leaves the siginfo unwritten.
-            illegal = refused_at(stack, start, registers["pc"]) or None
+            illegal = refused_at(stack, start, registers["pc"]) or (False if _memory_abort(stack, start) else None)
             alternate = stack_start <= here < stack_start + stack_size
             yield SignalFrame(
                 here, registers["pc"], registers["sp"], illegal, blocked, registers, here + _FRAME.size, alternate
             )
+
+    def refuses_in_state(
+        self, instruction: Instruction, registers: Mapping[str, int], cpu: Cpu | None, file: ElfFile | None
+    ) -> bool:
+        def may_have(name: str) -> bool:
+            return cpu is None or cpu.has(name) is not False
+
+        return (
+            (self.lacks_landing_pad(instruction, registers) and may_have("bti") and (not file or _claims_bti(file)))
+            or (self.authenticates(instruction) and may_have("paca"))
+            or any(name.startswith("sme") for name in instruction.needs)  # most need `smstart` first
+        )
+
+    def lacks_landing_pad(self, instruction: Instruction, registers: Mapping[str, int]) -> bool:
+        pads = _LANDING_PADS.get(registers.get("cpsr", 0) >> _BTYPE_SHIFT & 0b11)
+        return pads is not None and not re.fullmatch(pads, instruction.text or "")
+
+    def authenticates(self, instruction: Instruction) -> bool:
+        return bool(re.fullmatch(_AUTHENTICATES, instruction.mnemonic or ""))
 
     def registers_in_notes(self, notes: Mapping[int, bytes], names: Sequence[str]) -> dict[str, bytes]:
         sve, za = notes.get(_NT_ARM_SVE, b""), notes.get(_NT_ARM_ZA, b"")
@@ -56,6 +88,19 @@ class _AArch64(HwcapPlatform):
             at += record[1]
         fixed, scalable, za = (records.get(magic, (b"", 0)) for magic in (_FPSIMD_MAGIC, _SVE_MAGIC, _ZA_MAGIC))
         return _registers(names, fixed[0], *scalable, za[0])
+
+
+def _memory_abort(stack: bytes, start: int) -> bool:
+    """Whether the frame is that of a SIGSEGV or SIGBUS. An illegal instruction clears or replaces the syndrome."""
+    at = start + _FRAME.size + _FPSIMD_BYTES
+    magic, syndrome = _ESR_RECORD.unpack(stack[at : at + _ESR_RECORD.size].ljust(_ESR_RECORD.size, b"\0"))
+    return magic == _ESR_MAGIC and syndrome >> 26 & 0x3F in _MEMORY_ABORTS
+
+
+def _claims_bti(file: ElfFile) -> bool:
+    """The loader has branches checked only in a file with this property."""
+    bits = (note.data.partition(_FEATURE_1_AND)[2] for note in file.notes() if note.owner == b"GNU")
+    return any(found and found[0] & _FEATURE_1_BTI for found in bits)
 
 
 def _registers(names: Sequence[str], fixed: bytes, scalable: bytes, length: int, za: bytes) -> dict[str, bytes]:

@@ -1,11 +1,17 @@
 """The interface of a platform. As it stands it serves for an architecture of which nothing is known."""
 
+import signal
+import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gdbext.cpu.model import Cpu
+from gdbext.elf.file import ElfFile
+from gdbext.isa.instruction import Instruction
 
-__all__ = ["CpuEvidence", "Platform", "ReadMemory", "SignalFrame"]
+__all__ = ["CpuEvidence", "Platform", "ReadMemory", "SignalFrame", "refused_at"]
+
+_SIGINFO = struct.Struct("<i 4x i 4x Q")  # si_signo, si_code, si_addr
 
 ReadMemory = Callable[[int, int], bytes]
 """From an address and a size to as many of those bytes as the process holds."""
@@ -64,6 +70,20 @@ class Platform:
         """Whether a thread with these registers is about to try again an instruction that has just faulted."""
         return False
 
+    def refuses_in_state(
+        self, instruction: Instruction, registers: Mapping[str, int], cpu: Cpu | None, file: ElfFile | None
+    ) -> bool:
+        """Whether the thread's state may make an instruction of `file` fault, on a CPU that has all that it needs."""
+        return False
+
+    def lacks_landing_pad(self, instruction: Instruction, registers: Mapping[str, int]) -> bool:
+        """Whether an indirect branch has just led to an instruction that is not marked as a target for it."""
+        return False
+
+    def authenticates(self, instruction: Instruction) -> bool:
+        """Whether it checks the signature of a pointer."""
+        return False
+
     def follows_system_call(self, before: bytes) -> bool:
         """Whether these bytes end with a system call."""
         return False
@@ -73,3 +93,11 @@ class Platform:
 
     def registers_in_frame(self, read: ReadMemory, frame: SignalFrame, names: Sequence[str]) -> dict[str, bytes]:
         return {}
+
+
+def refused_at(stack: bytes, start: int, pc: int) -> bool:
+    """Whether the 64-bit siginfo at `start` is that of an illegal instruction at `pc`."""
+    if start + _SIGINFO.size > len(stack):
+        return False
+    number, code, address = _SIGINFO.unpack_from(stack, start)
+    return bool(number == signal.SIGILL and code > 0 and address == pc)

@@ -1,17 +1,13 @@
 """What the architectures share whose kernel tells a process about its CPU in the auxiliary vector."""
 
 import re
-import signal
-import struct
 from collections.abc import Callable, Iterator, Sequence
 
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.process import cpu_of_process
 from gdbext.evidence.platforms.base import CpuEvidence, Platform
 
-__all__ = ["HwcapPlatform", "numbered", "positions", "refused_at"]
-
-_SIGINFO = struct.Struct("<i 4x i 4x Q")  # si_signo, si_code, si_addr
+__all__ = ["HwcapPlatform", "numbered", "positions"]
 
 
 class HwcapPlatform(Platform):
@@ -30,12 +26,6 @@ def positions(stack: bytes, needle: bytes, offset: int, size: int) -> Iterator[i
     while at >= 0 and at - offset + size <= len(stack):
         yield at - offset
         at = stack.find(needle, at + 1)
-
-
-def refused_at(stack: bytes, start: int, pc: int) -> bool:
-    """Whether the 64-bit siginfo at `start` is that of an illegal instruction at `pc`."""
-    number, code, address = _SIGINFO.unpack_from(stack, start)
-    return bool(number == signal.SIGILL and code > 0 and address == pc)
 
 
 def numbered(names: Sequence[str], read: Callable[[str, int], bytes]) -> dict[str, bytes]:

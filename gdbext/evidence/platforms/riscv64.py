@@ -4,8 +4,8 @@ import signal
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame
-from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions, refused_at
+from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame, refused_at
+from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions
 
 __all__ = ["load"]
 

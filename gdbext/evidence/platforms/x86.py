@@ -10,7 +10,7 @@ from gdbext.cpu.lookup import host_cpu
 from gdbext.cpu.model import Cpu
 from gdbext.cpu.x86.glibc import cpu_from_glibc
 from gdbext.cpu.x86.xsave import cpu_from_xcr0
-from gdbext.evidence.platforms.base import CpuEvidence, Platform, ReadMemory, SignalFrame
+from gdbext.evidence.platforms.base import CpuEvidence, Platform, ReadMemory, SignalFrame, refused_at
 from gdbext.evidence.platforms.xsave import LEGACY_SIZE, SOFTWARE_BYTES_AT, layout_from_note, registers_in_area
 
 __all__ = ["load"]
@@ -21,12 +21,15 @@ _TRAP_INVALID_OPCODE, _LAST_TRAP = 6, 32
 _SOFTWARE_BYTES = struct.Struct("<IIQI")  # magic1, extended_size, xfeatures, xstate_size
 _FP_XSTATE_MAGIC1 = 0x46505853
 _MAX_FRAME_BYTES = 16384
+_XCR0_WITHOUT_XSAVE = 0b11  # x87 and SSE
+_AT_MINSIGSTKSZ, _SMALLEST_FRAME_WITH_AVX = 51, 1776  # Linux passes 1440 without XSAVE
 _STATES_THAT_GCORE_DROPS = ("amx", "apx")
 
 _GENERAL_64 = "r8 r9 r10 r11 r12 r13 r14 r15 rdi rsi rbp rbx rdx rax rcx rsp rip eflags"
 # uc_stack, then sigcontext: the general registers, cs, err, trapno, oldmask, cr2, fpstate
 _CONTEXT_64 = struct.Struct("<Q 8x Q 18Q H 6x 5Q")
 _CS_AT_64 = 24 + 18 * 8
+_SIGINFO_AT_64 = _CONTEXT_64.size + 64 + 8  # after the reserved words and uc_sigmask
 _USER_CS_64 = re.compile(rb"\x33\0\0\0\0\0(?:\x2b\0|\0\0)")  # cs, gs, fs, ss
 
 _GENERAL_32 = "edi esi ebp esp ebx edx ecx eax"
@@ -55,7 +58,7 @@ class _X86(Platform):
         cpu = next(filter(None, found), None)
         if evidence.on_this_host:
             return _with_host_switches(cpu) if cpu else replace(host_cpu(), arch=self._name)
-        cpu = cpu or cpu_from_xcr0(self._name, xcr0, evidence.auxv)
+        cpu = cpu or cpu_from_xcr0(self._name, _XCR0_WITHOUT_XSAVE if _xsave_off(evidence) else xcr0, evidence.auxv)
         return _without_claims_of_gcore(cpu) if cpu and evidence.by_gcore else cpu
 
     def signal_frames(self, stack: bytes, address: int) -> Iterator[SignalFrame]:
@@ -69,7 +72,8 @@ class _X86(Platform):
                 frame = parse(layout.unpack_from(stack, start), address + start)
                 # A handler's own copy of the context points at the original's vector state, far from itself.
                 if frame and frame.pc and 0 < frame.vector_state - frame.address < _MAX_FRAME_BYTES:
-                    yield frame
+                    stated = self._wide and refused_at(stack, start + _SIGINFO_AT_64, frame.pc)
+                    yield frame._replace(illegal=True) if stated and frame.illegal is None else frame
 
     def restarts_fault(self, registers: Mapping[str, int]) -> bool:
         return bool(registers.get("eflags", 0) & _RESUME_FLAG)
@@ -114,10 +118,22 @@ def _frame_32(fields: tuple[int, ...], address: int) -> SignalFrame | None:
 
 
 def _illegal(trap: int, eflags: int) -> bool | None:
-    """`trapno` is the thread's last trap, however long ago; the resume flag shows that it is this one."""
-    if trap > _LAST_TRAP:  # qemu's
-        return None
-    return trap == _TRAP_INVALID_OPCODE and bool(eflags & _RESUME_FLAG)
+    """`trapno` is the thread's last trap, however long ago, and the resume flag shows that it is this one.
+
+    An emulated CPU may never set that flag, and qemu-user records no trap."""
+    if trap == _TRAP_INVALID_OPCODE:
+        return True if eflags & _RESUME_FLAG else None
+    return None if trap > _LAST_TRAP else False
+
+
+def _xsave_off(evidence: CpuEvidence) -> bool:
+    """Linux writes the XSAVE note whenever it uses XSAVE.
+
+    A core that is cut short in its notes has no platform name. Other dumpers never write the note, but since Linux 5.14
+    the size of a signal frame gives them away."""
+    whole = evidence.platform_name and not evidence.by_gcore and _NT_PRFPREG in evidence.notes
+    small_frames = evidence.auxv.get(_AT_MINSIGSTKSZ, 0) < _SMALLEST_FRAME_WITH_AVX
+    return bool(whole) and small_frames and _NT_X86_XSTATE not in evidence.notes
 
 
 def _xcr0(notes: Mapping[int, bytes]) -> int | None:
