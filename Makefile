@@ -5,13 +5,13 @@ BIN := .venv/bin
 # The tests start Python thousands of times. Containers often set this, and each start would compile gdbext again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help demo test test-wide lint bench venv demo-packages test-packages
+.PHONY: help demo test test-wide lint bench venv demo-packages test-packages wide-packages
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo       crash the example for real and explain it in gdb'
 	@echo 'make test       run the tests'
-	@echo 'make test-wide  run the tests that need conda-forge or large wheels'
+	@echo 'make test-wide  run the tests that need conda-forge, large wheels or a kernel to boot'
 	@echo 'make lint       ruff and mypy'
 	@echo 'make bench      run the benchmarks'
 	@echo 'make venv       only install gdbext into .venv'
@@ -22,7 +22,7 @@ demo: demo-packages venv
 test: test-packages .venv/dev-installed
 	$(BIN)/pytest -n $(JOBS) -m "not wide"
 
-test-wide: test-packages .venv/dev-installed
+test-wide: wide-packages .venv/dev-installed
 	@{ command -v micromamba || command -v mamba || command -v conda; } >/dev/null || { \
 	  echo 'These tests get other versions of gdb and glibc from conda-forge: put micromamba, mamba or conda on PATH.' >&2; \
 	  exit 1; }
@@ -47,6 +47,9 @@ demo-packages:
 
 test-packages:
 	@scripts/system-packages demo test
+
+wide-packages:
+	@scripts/system-packages demo test wide
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 10))' || { \
