@@ -1,5 +1,6 @@
 """Real wheels crash, the report names the package and the cause, and its first piece of advice makes them run."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -89,6 +90,8 @@ def test_a_scan_foretells_what_happens_on_a_nehalem(name, requirement, pattern, 
     python = wheels.python(name, requirement)
     (path,) = python.parent.parent.glob(f"lib/*/site-packages/{pattern}")
     assert api.scan(path, "nehalem", jobs=2).verdict == verdict
+    if name == "numpy" and "OPENBLAS_CORETYPE" in os.environ:
+        pytest.skip("the scan is right, but OPENBLAS_CORETYPE would decide what happens under qemu")
     assert scanning.truth(python, args=["-c", workload], env=ONE_THREAD) == verdict
 
 
