@@ -143,10 +143,28 @@ def conda_channel(folder, packages):
     return write(folder, {"noarch/repodata.json": json.dumps({"info": {"subdir": "noarch"}, "packages": records})})
 
 
+def releases(programs):
+    return [({"name": "fastsum", "version": v}, {"bin/fastsum": program}) for v, program in programs.items()]
+
+
+def builds_for_each_level(programs):
+    """As conda-forge publishes them."""
+    level = "_x86_64-microarch-level"
+    builds = [
+        (
+            {"name": "fastsum", "version": "3.1.4", "build": str(n), "build_number": n, "depends": [f"{level} >={n}"]},
+            {"bin/fastsum": program},
+        )
+        for n, program in zip((1, 3), programs.values(), strict=True)
+    ]
+    return [*builds, *(({"name": level, "version": number}, {}) for number in "123")]
+
+
 @pytest.mark.wide
-def test_conda_installs_an_earlier_release_in_that_environment(tmp_path, programs):
+@pytest.mark.parametrize("published", [releases, builds_for_each_level])
+def test_conda_installs_one_that_runs_in_that_environment(tmp_path, programs, published):
     tool = tools.require("micromamba", "mamba", "conda").rpartition("/")[2]
-    packages = [({"name": "fastsum", "version": v}, {"bin/fastsum": program}) for v, program in programs.items()]
+    packages = published(programs)
     user = User(tmp_path)
     channel = conda_channel(tmp_path / "channel", packages)
     write(user.home, {".condarc": f"channels: [file://{channel}]\nalways_yes: true\n"})

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from gdbext.diagnose.advice.flags import aims_at_newer_cpu, asked_for_in_source, change_of_flags, suitable_option
 from gdbext.diagnose.advice.installers import (
+    build_for_level,
     compile_command,
     earlier_release,
     installer_command,
@@ -62,7 +63,7 @@ def guard_the_call(situation: Situation) -> Iterator[str]:
 
 
 def _from_installer(situation: Situation, package: Package) -> Iterator[AdviceStep]:
-    compiling, releases = compile_command(situation), list(earlier_release(situation))
+    compiling, releases = compile_command(situation), [*build_for_level(situation), *earlier_release(situation)]
     if compiling is None or asked_for_in_source(situation):
         yield from releases
         if not package.source and installer_command(situation, "newest") and not releases:

@@ -4,13 +4,21 @@ import os
 import re
 from collections.abc import Iterator
 
+from gdbext.cpu.features import levels
 from gdbext.diagnose.advice.data import rows
 from gdbext.diagnose.advice.flags import suitable_option
 from gdbext.diagnose.advice.situation import Situation
 from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand, Unquoted, as_path, command
 from gdbext.evidence.packages import UNKNOWN_SOURCE, Package
 
-__all__ = ["compile_command", "earlier_release", "installer_command", "placeholder_note", "scan_command"]
+__all__ = [
+    "build_for_level",
+    "compile_command",
+    "earlier_release",
+    "installer_command",
+    "placeholder_note",
+    "scan_command",
+]
 
 _SAYS = " says whether it will run."
 _DOWNLOADS = "older"
@@ -51,6 +59,20 @@ def compile_command(situation: Situation) -> ShellCommand | None:
 
 def placeholder_note(package: Package) -> str:
     return ", with the place that you installed it from as SOURCE" * (package.source == UNKNOWN_SOURCE)
+
+
+def build_for_level(situation: Situation) -> Iterator[AdviceStep]:
+    """conda-forge numbers the x86-64 levels from 1."""
+    package, ladder = situation.package, levels(situation.arch)
+    level = situation.cpu.level if situation.cpu else None
+    if not (package and package.per_level and level in ladder[:-1]):
+        return
+    if installing := installer_command(situation, "install", f"_x86_64-microarch-level={ladder.index(level) + 1}"):
+        yield [
+            f"{package.name} was chosen for the CPU that installed it. Get its build for this one: ",
+            installing,
+            ".",
+        ]
 
 
 def earlier_release(situation: Situation) -> Iterator[AdviceStep]:

@@ -26,9 +26,9 @@ def owner(path: str, root: str) -> Package | None:
 
 
 def _with_tool(package: Package, prefix: str) -> Package:
+    if holds(prefix, "../../manifests/pixi-global.toml"):
+        return package._replace(tool="pixi global", options=(f"--environment={os.path.basename(prefix)}",))
     if holds(prefix, "conda-meta/pixi", "conda-meta/pixi_env_prefix"):
-        if holds(prefix, "../../manifests/pixi-global.toml"):
-            return package._replace(tool="pixi global", options=(f"--environment={os.path.basename(prefix)}",))
         return package._replace(tool="pixi", options=())
     tools = re.findall(rb"^# cmd: \S*?\b(conda|mamba|micromamba) ", read(f"{prefix}/conda-meta/history"), re.MULTILINE)
     tool = tools[-1].decode() if tools else "conda"
@@ -46,6 +46,7 @@ def _if_listed(data: bytes, inside: str, size: int) -> Package | None:
             return None
         package = checked(record["name"], record["version"], "conda")
         channel = _CHANNEL.fullmatch(record.get("channel") or "")
-        return package._replace(options=("-c", channel[1])) if package and channel else package
+        per_level = any(name.startswith("_x86_64-microarch-level") for name in record.get("depends") or ())
+        return package and package._replace(options=("-c", channel[1]) if channel else (), per_level=per_level)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

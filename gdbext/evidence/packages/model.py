@@ -33,6 +33,8 @@ class Package(NamedTuple):
     """The name and version of the package that the user installs in order to get this one."""
     binary_only: bool = False
     """It has no source for its installer to compile."""
+    per_level: bool = False
+    """It is one of a conda package's builds for the x86-64 levels, and was chosen by the CPU that installed it."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"

@@ -11,10 +11,12 @@ from gdbext.evidence.packages.model import Package, checked
 __all__ = ["owner"]
 
 _PACKAGE = re.compile(r"/node_modules/((?:@[^/]+/)?[^/.][^/]*)(?=/)")
-_PROJECT_END = re.compile(r"/(?:node_modules|\.yarn/unplugged)/")
+_PROJECT_END = re.compile(r"/(?:node_modules|\.pnpm|\.yarn/unplugged)/")
 _GLOBAL = re.compile(r"/(?:pnpm/global/[^/]+|yarn/global|install/global)$")
+# An application came with these, or pnpm shares them between projects: no command in their folder would help.
+_NO_PROJECT = re.compile(r"\.asar\.unpacked|/resources/app\b|/\.vscode[\w-]*/|/store/v\d+/links/")
 _MARKS = {
-    "pnpm": ("node_modules/.pnpm",),
+    "pnpm": ("node_modules/.pnpm", ".pnpm"),
     "npm": ("node_modules/.package-lock.json",),
     "bun": ("bun.lock", "bun.lockb"),
     "yarn": ("yarn.lock",),
@@ -30,6 +32,8 @@ def owner(path: str, _root: str) -> Package | None:
     if package is None:
         return None
     package = package._replace(compiled=_was_compiled(folder, path), binary_only=not holds(folder, "binding.gyp"))
+    if _NO_PROJECT.search(project):
+        return package._replace(tool="unknown")
     tool = next((tool for tool, marks in _MARKS.items() if holds(project, *marks)), "npm")
     if project.endswith("/lib") and not holds(project, "package.json", *_MARKS["npm"]):
         # npm keeps all that a global package needs below that package.
@@ -77,7 +81,7 @@ def _is_for_one_cpu(manifest: dict[str, Any]) -> bool:
 def _parent(name: str, version: str, path: str, project: str) -> tuple[str, str] | None:
     """The package that has one optional dependency for each platform, and `name` among them."""
     other = None
-    for folder in _neighbours(path, name, project):
+    for folder in _neighbours(path, name):
         manifest = read_json(folder, "package.json")
         wanted = mapping(manifest.get("optionalDependencies")).get(name)
         if isinstance(wanted, str) and not _is_for_one_cpu(manifest) and (package := _package_in(folder)):
@@ -87,11 +91,12 @@ def _parent(name: str, version: str, path: str, project: str) -> tuple[str, str]
     return other or _parent_in_yarn_lock(name, version, project)
 
 
-def _neighbours(path: str, name: str, project: str) -> Iterator[str]:
+def _neighbours(path: str, name: str) -> Iterator[str]:
     """The packages from which Node could find this one. pnpm and Bun link all of theirs into one hidden folder."""
     above = [path[: found.end()] for found in re.finditer(r"/node_modules(?=/)", path)]
     yield from (os.path.dirname(modules) for modules in reversed(above[1:]))
-    for modules in (*reversed(above), *(f"{project}/node_modules/{store}/node_modules" for store in (".pnpm", ".bun"))):
+    hidden = [path[: found.end()] + "node_modules" for found in re.finditer(r"/\.(?:pnpm|bun)/", path)]
+    for modules in (*reversed(above), *hidden):
         for entry in likeliest_first(names_in(modules), name.lstrip("@")):
             folder = os.path.join(modules, entry)
             yield from (os.path.join(folder, scoped) for scoped in names_in(folder)) if entry[0] == "@" else [folder]
