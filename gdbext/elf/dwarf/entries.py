@@ -146,7 +146,8 @@ class UnitReader:
             elf = _supplement(self._elf, self._sysroot)
         else:
             elf = self._elf if form == forms.REF_ADDR else None
-        start = next((start for start, end in unit_bounds(elf) if at < end), None) if elf else None
+        bounds = unit_bounds(elf) if elf else ()
+        start = next((start for start, end in bounds if self._budget.spend() and at < end), None)
         if elf is None or start is None:
             return None
         if (elf, start) not in self._others:

@@ -16,7 +16,7 @@ from gdbext.elf.dwarf.forms import tables
 from gdbext.elf.dwarf.replay import Replay
 from gdbext.elf.file import ElfFile
 
-__all__ = ["Unit", "described", "unit_offset_at", "units"]
+__all__ = ["Unit", "described", "first_unit", "unit_offset_at"]
 
 _AT_NAME, _AT_LANGUAGE, _AT_PRODUCER = 0x03, 0x13, 0x25
 _LANGUAGE_CODES = {
@@ -47,12 +47,10 @@ class Unit(NamedTuple):
         return (self.producer or "").startswith("GNU GIMPLE")
 
 
-def units(elf: ElfFile, sysroot: str = "") -> Iterator[Unit]:
-    """As far as they can be read."""
-    budget = Budget(_MAX_STEPS)
+def first_unit(elf: ElfFile, sysroot: str = "") -> Unit | None:
     with suppress(ValueError):
-        for start, _ in unit_bounds(elf):
-            yield described(UnitReader(elf, start, budget, sysroot).whole())
+        return described(UnitReader(elf, 0, Budget(_MAX_STEPS), sysroot).whole())
+    return None
 
 
 def described(reader: UnitReader) -> Unit:

@@ -88,8 +88,7 @@ def _in_users_source(program: Program, address: int) -> Location | None:
     files = list(source_files_at(holder, address - image.bias, sysroot)) if holder else []
     if not files and (by_gdb := _line_by_gdb(program, image, address)):  # as from a debug server
         files = [by_gdb[0]]
-    package = package_of(program, image) if files else None
-    if package and not package.folder:
+    if not files or _is_installed(package := package_of(program, image)):
         return None
     is_users = partial(is_users_source, program=_own_program(program), sysroot=sysroot)
     if not any(map(is_users, files)):
@@ -103,8 +102,12 @@ def _own_program(program: Program) -> ElfFile | None:
     image = program.image_at(module.start) if module else None
     if image is None or image.elf is None or not dwarf_holder(image.elf, program.search.sysroot or ""):
         return None
-    package = package_of(program, image)
-    return None if package and not package.folder else image.elf
+    return None if _is_installed(package_of(program, image)) else image.elf
+
+
+def _is_installed(package: Package | None) -> bool:
+    """From someone else's build, rather than from a folder of the user's."""
+    return package is not None and package.folder is None
 
 
 def _line_by_gdb(program: Program, image: Image, address: int) -> tuple[str, int] | None:

@@ -25,10 +25,11 @@ _PATTERNS = {
         r"intrin\.h$|/arm_(neon|sve|acle)\.h$|/riscv_vector\.h$",
         r"/include/([^/]+/)?c\+\+/|/lib(64)?/(gcc|gcc-cross|clang)/",
         r"^/rustc/|^/rust/deps/|^/usr/src/rustc-|/rustlib/src/",
-        r"/(targets/[^/]+|cuda([-_][\w.]+)?|cu\d+)/include/|/(sm_\d+_\w+|device_\w*functions)\.hpp$",
+        r"/(targets/\w+-linux|(local|opt|lib)/cuda|cuda[-_/]?\d[\d.]*|nvidia/cu\w+)/include/",
+        r"/(sm_\d+_\w+|device_\w*functions)\.hpp$",
     ),
     Provenance.LIBRARY: (
-        r"/usr/(local/)?include/|^/usr/([\w.]+-){2,3}\w+/include/|^(/usr(/local)?)?/(lib(32|64|exec)?|share)/",
+        r"/usr/(local/)?include/|^/usr/([\w.]+-){2,3}\w+/include/|^/usr(/local)?/(lib(32|64|exec)?|share)/",
         r"^/usr/src/debug/|^/nix/store/|^/opt/(intel|nvidia|rocm[^/]*|rh|homebrew)/|/\.linuxbrew/|/\.local/include/",
         r"/(\.?(ana|mini|micro)?(conda|mamba)(forge)?\d?|miniforge\d?|envs/[^/]+)/(include|lib)/|/conda-bld/",
         r"/\.conan2?/|/vcpkg/(installed|buildtrees)/|/vcpkg_installed/|/opt/spack/|/spack-stage/",
@@ -44,7 +45,7 @@ _PATTERNS = {
     Provenance.VENDORED: (r"(^|/)(third[_-]?party|3rd[_-]?party|_deps|_?vendor)/",),
 }
 # An installation can be anywhere. By the folder that its sources are in, a file beside that folder which marks it.
-_MARKS = {"include": "conda-meta", "src": "src/runtime/proc.go"}
+_MARKS = (("/include/", "conda-meta"), ("/include/", "bin/nvcc"), ("/src/", "src/runtime/proc.go"))
 _MAX_PATH = 4096
 
 CUDA_CALL = r"cu(da)?[A-Z]\w+"
@@ -62,7 +63,7 @@ def provenance(path: str) -> Provenance:
     for kind, patterns in _PATTERNS.items():
         if re.search("|".join(patterns), path):
             return kind
-    marks = (f"{path.rpartition(f'/{folder}/')[0]}/{mark}" for folder, mark in _MARKS.items() if f"/{folder}/" in path)
+    marks = (f"{path.rpartition(folder)[0]}/{mark}" for folder, mark in _MARKS if folder in path)
     return Provenance.LIBRARY if any(map(os.path.exists, marks)) else Provenance.USER
 
 

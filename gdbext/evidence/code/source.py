@@ -6,7 +6,7 @@ from itertools import islice
 
 from gdbext.elf.debug_file import dwarf_holder
 from gdbext.elf.dwarf.calls import compiled_from, statement_at
-from gdbext.elf.dwarf.units import units
+from gdbext.elf.dwarf.units import first_unit
 from gdbext.elf.file import ElfFile
 from gdbext.elf.mapped import open_regular
 from gdbext.elf.symbols import symbol_tables
@@ -62,7 +62,7 @@ def _main_source(elf: ElfFile, sysroot: str) -> str | None:
     holder = dwarf_holder(elf, sysroot)
     if holder is None:
         return None
-    first = next(units(holder, sysroot), None)
+    first = first_unit(holder, sysroot)
     if first and first.language == "rust":  # rustc links that crate first, and writes `main` itself
         return first.source
     for table in symbol_tables(holder)[:1]:

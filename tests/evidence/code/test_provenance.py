@@ -13,6 +13,7 @@ OWN = """
 /home/ann/app/main.cpp /home/ann/app/include/app.h /home/ann/app/lib/util.c /home/ann/cuda-demo/src/kernel.cu
 /home/ann/go/src/example.com/app/main.go /go/src/app/main.go /usr/src/app/main.py /usr/local/src/app/main.c
 /home/ann/app/bin/train.py /home/ann/app/src/bin/tool.rs /opt/app/job.py job.py src/main.c math/vector.c <stdin>
+/share/lab/ann/job.py /home/ann/app/cuda/include/kernels.cuh
 """
 OTHERS = """
 /usr/include/eigen3/Eigen/src/Core/Dot.h /usr/local/include/fmt/core.h /usr/aarch64-linux-gnu/include/stdio.h
