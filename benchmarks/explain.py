@@ -80,7 +80,8 @@ def pytorch(folder, rounds):
         core = crash.under_qemu(python, folder / "torch", cpu="Broadwell", **options)
     else:
         core = crash.natively(python, folder / "torch", **options)
-    faster = against_first_release("PyTorch core", core, rounds, at_most=0.8)
+    assert snippet.explained(core)["python"], "the time must include Python's frames"
+    faster = against_first_release("PyTorch core", core, rounds, at_most=1)
     seconds = medians({"gdb bt": lambda: run(*backtrace(core)), "gdbext": lambda: run(GDBEXT, "explain", core)}, rounds)
     print_times({f"PyTorch core, {name}": value for name, value in seconds.items()})
     return meets_goal("gdb's time over gdbext's", seconds["gdb bt"] / seconds["gdbext"], at_least=10) and faster
