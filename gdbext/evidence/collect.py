@@ -17,15 +17,14 @@ from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
 from gdbext.evidence.platforms import platform
-from gdbext.evidence.platforms.base import CpuEvidence
 from gdbext.evidence.probe import guard_around, handler_waiting
+from gdbext.evidence.recorded_cpu import recorded_cpu
 from gdbext.evidence.targets.core import CoreTarget
-from gdbext.evidence.targets.target import AT_PLATFORM, Frame, Origin, read_string
-from gdbext.isa.instruction import Instruction, Kind
+from gdbext.evidence.targets.target import Frame, Origin
+from gdbext.isa.instruction import Instruction
 
 __all__ = ["Collector"]
 
-_LONGEST_PLATFORM_NAME = 32
 # The interpreter, its library in a program that embeds it, or an extension module in one that links it statically.
 _PYTHON_FILE = re.compile(r"(^|[/-])(lib)?python[\d.]*[dmtu]*(\.so[\d.]*)?$|\.(cpython-[\w-]+|abi3)\.so$")
 
@@ -40,22 +39,7 @@ class Collector:
 
     @cached_property
     def recorded_cpu(self) -> Cpu | None:
-        target = self.target
-        if target.origin is Origin.FILE:
-            return None
-        core = target.core if isinstance(target, CoreTarget) else None
-        name_at = target.auxv.get(AT_PLATFORM)
-        evidence = CpuEvidence(
-            target.machine.name,
-            target.auxv,
-            platform_name=read_string(target, name_at, _LONGEST_PLATFORM_NAME) if name_at else None,
-            runtime_data=[data for _, data in self.program.modules.runtime_data()],
-            # Through a stub gcore records no mappings, and its notes show the stub's registers, not the CPU's.
-            notes=core.threads[0].notes if core and target.mappings else {},
-            by_gcore=bool(core and core.by_gcore),
-            on_this_host=target.origin is Origin.PROCESS,
-        )
-        return platform(target.machine.name).recorded_cpu(evidence)
+        return recorded_cpu(self.program)
 
     @property
     def cpu(self) -> Cpu | None:
@@ -63,7 +47,7 @@ class Collector:
 
     @cached_property
     def fault(self) -> Fault | None:
-        return find_fault(self.program, self._cannot_run)
+        return find_fault(self.program, self.recorded_cpu)
 
     def crash(self, backtrace: bool = False, core_path: str | None = None) -> Crash:
         """`core_path` is where other programs can read the core, if not under its name."""
@@ -199,13 +183,3 @@ class Collector:
         # qemu-user's stub calls every process number 1, and offers no siginfo.
         fault = self.fault if target.origin is Origin.REMOTE and target.pid == 1 else None
         return "qemu" if fault and fault.signal and fault.signal.code is None else None
-
-    def _cannot_run(self, address: int) -> bool:
-        instruction = self.program.instruction_at(address)[0] if self.program.decodable else None
-        if instruction is None or instruction.runs_as:
-            return False
-        if instruction.kind is not Kind.ORDINARY:
-            return True
-        cpu = self.recorded_cpu
-        support = cpu and cpu.support(instruction.needs, instruction.alternatives)
-        return bool(support and (support.missing or support.disabled))

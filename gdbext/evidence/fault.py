@@ -1,16 +1,16 @@
 """Finds the instruction that faulted. After a handler has raised the signal again or aborted, it is not at pc."""
 
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from enum import Enum
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
+from gdbext.cpu.model import Cpu
 from gdbext.evidence.code.program import Program
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.platforms.base import SignalFrame
 from gdbext.evidence.probe import guard_around
-from gdbext.evidence.recorded_cpu import recorded_cpu
 from gdbext.evidence.targets.target import Frame, Origin, Signal, Target, Thread
 from gdbext.isa.instruction import Instruction, Kind
 
@@ -64,22 +64,22 @@ class Fault(NamedTuple):
         return None if index is None else frames[index:]
 
 
-def find_fault(program: Program, cannot_run: Callable[[int], bool]) -> Fault | None:
-    """None where there is no thread. `cannot_run` says that the instruction at an address is sure to fault."""
+def find_fault(program: Program, cpu: Cpu | None) -> Fault | None:
+    """None where there is no thread. `cpu` is the one that ran the process."""
     target = program.target
     others = target.threads()
     first = next(others, None)
     if first is None:
         return None
-    fault = _at_pc(program, first, first.signal, cannot_run)
+    fault = _at_pc(program, first, first.signal, cpu)
     if fault.delivery is Delivery.FAULT:
         # A handler may itself end in a trap, as Rust's abort does.
-        below = _below_handler(program, first, first.signal, cannot_run)
+        below = _below_handler(program, first, first.signal, cpu)
         return below if below and below.delivery is Delivery.HANDLER and not below.warning else fault
     for thread in islice(chain([first], others), MAX_THREADS):
-        if (own := _at_pc(program, thread, thread.signal, cannot_run)).delivery is Delivery.FAULT:
+        if (own := _at_pc(program, thread, thread.signal, cpu)).delivery is Delivery.FAULT:
             return own
-        below = _below_handler(program, thread, first.signal, cannot_run)
+        below = _below_handler(program, thread, first.signal, cpu)
         if below and below.delivery is Delivery.HANDLER:
             return below
         if below and fault.delivery is Delivery.NONE:
@@ -87,7 +87,7 @@ def find_fault(program: Program, cannot_run: Callable[[int], bool]) -> Fault | N
     return fault
 
 
-def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]) -> Fault:
+def _at_pc(program: Program, thread: Thread, taken: Signal | None, cpu: Cpu | None) -> Fault:
     program.note_state(thread.pc, thread.registers)
     if taken is None or taken.number != signal.SIGILL:
         return Fault(Delivery.NONE, thread, taken)
@@ -96,36 +96,34 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cannot_run: C
     if thread.pc is None:
         return Fault(Delivery.UNRECORDED if taken.code is None else Delivery.SENT, thread, taken)
     system = platform(program.target.machine.name)
-    stuck = cannot_run(thread.pc)
+    stuck = _cannot_run(program, thread.pc, cpu)
     after_call = system.follows_system_call(program.code(thread.pc - 4, 4)[0])
     if taken.code is None:
         return Fault(Delivery.SENT if after_call and not stuck else Delivery.UNRECORDED, thread, taken)
     # A handler raised it again while it was blocked, so it arrived as the handler returned to the instruction.
     own = taken.sender in (None, program.target.pid)
     again = (own and system.restarts_fault(thread.registers)) or (
-        not after_call and (stuck or (own and _returned_to_fault(program, thread, thread.pc)))
+        not after_call and (stuck or (own and _returned_to_fault(program, thread, thread.pc, cpu)))
     )
     return Fault(Delivery.FAULT if again else Delivery.SENT, thread, taken)
 
 
-def _returned_to_fault(program: Program, thread: Thread, pc: int) -> bool:
+def _returned_to_fault(program: Program, thread: Thread, pc: int, cpu: Cpu | None) -> bool:
     """The frame of a handler that has just returned lies below the stack pointer, unless it had a stack of its own."""
     frames = _signal_frames(program.target, thread, below=True)
     left = next((frame for frame in frames if (frame.pc, frame.sp) == (pc, thread.sp)), None)
     if left and left.illegal is not None:
         return left.illegal
     instruction = _instruction_at(program, pc)
-    return _may_fault(program, instruction, thread.registers) if instruction else left is not None
+    return _may_fault(program, instruction, thread.registers, cpu) if instruction else left is not None
 
 
-def _below_handler(
-    program: Program, thread: Thread, taken: Signal | None, cannot_run: Callable[[int], bool]
-) -> Fault | None:
+def _below_handler(program: Program, thread: Thread, taken: Signal | None, cpu: Cpu | None) -> Fault | None:
     target = program.target
     found = list(_signal_frames(target, thread))
     for frame in found:
         program.note_state(frame.pc, frame.registers)
-    candidates = [f for f in found if _is_of_a_fault(program, thread, f, cannot_run)]
+    candidates = [f for f in found if _is_of_a_fault(program, thread, f, cpu)]
     if not candidates:
         return None
     frames = target.debugger.frames(thread) or []
@@ -142,8 +140,8 @@ def _below_handler(
     own = thread.signal
     if own is None or own.number not in (signal.SIGILL, signal.SIGABRT) or own.sender not in (None, target.pid):
         return None
-    frame = next((f for f in reversed(candidates) if not _recovered_from(program, f)), candidates[0])
-    if _recovered_from(program, frame):
+    frame = next((f for f in reversed(candidates) if not _recovered_from(program, f, cpu)), candidates[0])
+    if _recovered_from(program, frame, cpu):
         return None
     blocked = _blocked_since(thread, frame)
     if own.number == signal.SIGABRT and _is_another_signal(blocked):
@@ -156,23 +154,31 @@ def _below_handler(
     return Fault(Delivery.PERHAPS_HANDLER, thread, taken, frame)
 
 
-def _is_of_a_fault(program: Program, thread: Thread, frame: SignalFrame, cannot_run: Callable[[int], bool]) -> bool:
+def _is_of_a_fault(program: Program, thread: Thread, frame: SignalFrame, cpu: Cpu | None) -> bool:
     """Whether an illegal instruction caused the frame. Where it does not say, the instruction and the handler may."""
     if frame.illegal is not None:
         return frame.illegal
-    if cannot_run(frame.pc):
+    if _cannot_run(program, frame.pc, cpu):
         return True
     blocked, own = _blocked_since(thread, frame), thread.signal
     raised = own is not None and own.number == signal.SIGILL and own.sender == program.target.pid
     instruction = _instruction_at(program, frame.pc)
     if instruction is None:
         return raised or blocked == _SIGILL_BIT
-    return (raised or not _is_another_signal(blocked)) and _may_fault(program, instruction, frame.registers)
+    return (raised or not _is_another_signal(blocked)) and _may_fault(program, instruction, frame.registers, cpu)
 
 
-def _may_fault(program: Program, instruction: Instruction, registers: Mapping[str, int]) -> bool:
+def _cannot_run(program: Program, address: int, cpu: Cpu | None) -> bool:
+    """The instruction at the address is sure to fault."""
+    instruction = _instruction_at(program, address)
+    if instruction is None or instruction.runs_as:
+        return False
+    support = cpu and cpu.support(instruction.needs, instruction.alternatives)
+    return instruction.kind is not Kind.ORDINARY or bool(support and (support.missing or support.disabled))
+
+
+def _may_fault(program: Program, instruction: Instruction, registers: Mapping[str, int], cpu: Cpu | None) -> bool:
     """The CPU is not known to have what the instruction needs, or the thread's state may forbid it."""
-    cpu = recorded_cpu(program)
     unsure = any(cpu.support(instruction.needs, instruction.alternatives)) if cpu else instruction.needs
     image = program.image_at(instruction.address or 0)
     return bool(unsure and not instruction.runs_as) or platform(program.target.machine.name).refuses_in_state(
@@ -184,11 +190,11 @@ def _instruction_at(program: Program, address: int) -> Instruction | None:
     return program.instruction_at(address)[0] if program.decodable else None
 
 
-def _recovered_from(program: Program, frame: SignalFrame) -> bool:
+def _recovered_from(program: Program, frame: SignalFrame, cpu: Cpu | None) -> bool:
     """A probe's handler either jumps back to a setjmp, or moves the saved pc on to an instruction that runs."""
     instruction = _instruction_at(program, frame.pc)
     if instruction and instruction.kind is Kind.ORDINARY and not instruction.needs:
-        return not _may_fault(program, instruction, frame.registers)
+        return not _may_fault(program, instruction, frame.registers, cpu)
     return guard_around(program, frame.pc, frame.sp, frame.registers) is not None
 
 

@@ -6,7 +6,6 @@ compares: the levels of this CPU, and the files that it would load.
 
 import os
 import re
-import struct
 import subprocess
 
 from gdbext.cpu.lookup import host_cpu
@@ -15,6 +14,7 @@ from gdbext.diagnose.explain import explain
 from gdbext.diagnose.report import Report
 from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import PT_INTERP
+from gdbext.elf.properties import x86_levels_needed
 from gdbext.errors import InputError
 from gdbext.evidence.crash import Crash, Pasted
 from gdbext.evidence.targets.target import Origin
@@ -22,7 +22,6 @@ from gdbext.evidence.targets.target import Origin
 __all__ = ["refusal_of"]
 
 _LOADERS = ("ld-linux-x86-64.so.2", "ld-linux.so.2")
-_ISA_1_NEEDED = struct.pack("<II", 0xC0008002, 4)  # a GNU property's type and size; a bit for each level follows
 _TIMEOUT_SECONDS = 10
 
 
@@ -54,14 +53,9 @@ def _refused_file(program: ElfFile) -> str | None:
     libraries = re.findall(r"^\t(?:.* => )?(.*/.*) \(0x\w+\)$", _printed(loader, "--list", program.path), re.MULTILINE)
     # The loader checks a file's dependencies before the file.
     files = (*reversed(libraries), program.path)
-    return next((path for path in files if _levels_needed(ElfFile(path)) & ~int(supported[1], 16)), None)
+    return next((path for path in files if x86_levels_needed(ElfFile(path)) & ~int(supported[1], 16)), None)
 
 
 def _printed(*command: str) -> str:
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS)
     return os.fsdecode(done.stdout)
-
-
-def _levels_needed(elf: ElfFile) -> int:
-    found = (note.data.partition(_ISA_1_NEEDED)[2][:4] for note in elf.notes() if note.owner == b"GNU")
-    return int.from_bytes(next(filter(None, found), b""), "little")

@@ -69,7 +69,7 @@ def build_for_level(situation: Situation) -> Iterator[AdviceStep]:
         return
     if installing := installer_command(situation, "install", f"_x86_64-microarch-level={ladder.index(level) + 1}"):
         yield [
-            f"{package.name} was chosen for the CPU that installed it. Get its build for this one: ",
+            f"{package.name} suits the CPU that installed it. Get its build for this one: ",
             installing,
             ".",
         ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gdbext.cpu.model import Cpu
 from gdbext.elf.file import ElfFile
+from gdbext.elf.properties import claims_bti
 from gdbext.evidence.platforms.base import Platform, ReadMemory, SignalFrame, refused_at
 from gdbext.evidence.platforms.hwcap import HwcapPlatform, numbered, positions
 from gdbext.isa.instruction import Instruction
@@ -31,7 +32,6 @@ _BTYPE_SHIFT = 10  # two bits of PSTATE: the kind of indirect branch that has ju
 _CALL_TARGETS = r"bti j?c|paci[ab]sp"
 _LANDING_PADS = {0b01: rf"{_CALL_TARGETS}|bti j", 0b10: _CALL_TARGETS, 0b11: r"bti jc?"}
 _AUTHENTICATES = r"aut[id][a-z0-9]+|(e?ret|br|blr|ldr)a[ab]z?"
-_FEATURE_1_AND, _FEATURE_1_BTI = struct.pack("<II", 0xC0000000, 4), 1  # a GNU property's type and size; its bit
 
 
 def load(name: str) -> Platform:
@@ -61,7 +61,7 @@ class _AArch64(HwcapPlatform):
             return cpu is None or cpu.has(name) is not False
 
         return (
-            (self.lacks_landing_pad(instruction, registers) and may_have("bti") and (not file or _claims_bti(file)))
+            (self.lacks_landing_pad(instruction, registers) and may_have("bti") and (not file or claims_bti(file)))
             or (self.authenticates(instruction) and may_have("paca"))
             or any(name.startswith("sme") for name in instruction.needs)  # most need `smstart` first
         )
@@ -95,12 +95,6 @@ def _memory_abort(stack: bytes, start: int) -> bool:
     at = start + _FRAME.size + _FPSIMD_BYTES
     magic, syndrome = _ESR_RECORD.unpack(stack[at : at + _ESR_RECORD.size].ljust(_ESR_RECORD.size, b"\0"))
     return magic == _ESR_MAGIC and syndrome >> 26 & 0x3F in _MEMORY_ABORTS
-
-
-def _claims_bti(file: ElfFile) -> bool:
-    """The loader has branches checked only in a file with this property."""
-    bits = (note.data.partition(_FEATURE_1_AND)[2] for note in file.notes() if note.owner == b"GNU")
-    return any(found and found[0] & _FEATURE_1_BTI for found in bits)
 
 
 def _registers(names: Sequence[str], fixed: bytes, scalable: bytes, length: int, za: bytes) -> dict[str, bytes]:
