@@ -12,6 +12,7 @@ import pytest
 from gdbext.elf.file import ElfFile
 from gdbext.evidence.packages import Package, owner_of, package_in_note
 from tests.support import conda, process, tools
+from tests.support.installing import NEWER, User, write
 
 
 def pip_install(folder, name, files, *where):
@@ -146,6 +147,29 @@ def test_rpm_is_asked_about_a_sysroot(tmp_path):
     (root / "usr/lib64/libother.so").touch()
     assert owner_of(str(root / "usr/lib64/libfrob.so"), str(root)) == Package("frob", "1.2-3", "rpm")
     assert owner_of(str(root / "usr/lib64/libother.so"), str(root)) is None
+
+
+def test_apks_database_lists_each_file_below_its_folder(tmp_path):
+    database = (
+        "P:frob\nV:1.2-r3\nF:usr/bin\nR:frob\nF:usr/lib\nR:libfrob.so.1\na:0:0:755\n\nP:mix\nV:4-r0\nF:lib\nR:frob\n\n"
+    )
+    owners = {"usr/bin/frob": "frob 1.2-r3", "usr/lib/libfrob.so.1": "frob 1.2-r3", "lib/frob": "mix 4-r0"}
+    write(tmp_path, {"lib/apk/db/installed": database, "usr/lib/frob": "", **dict.fromkeys(owners, "")})
+    assert {path: str(owner_of(str(tmp_path / path), str(tmp_path))) for path in owners} == owners
+    assert owner_of(str(tmp_path / "usr/lib/frob"), str(tmp_path)) is None
+
+
+@pytest.mark.parametrize(
+    ("project", "advised"),
+    [("site", True), ("Editor/resources/app.asar.unpacked", False), (".vscode/extensions/x", False)],
+)
+def test_an_addon_gets_npms_command_unless_it_came_with_an_application(build, tmp_path, project, advised):
+    addon = build.library("fastsum.c", flags=["-DLIBRARY", NEWER, "-s"])
+    files = {"package.json": '{"name": "fastsum", "version": "3.1.4"}', "prebuilds/fastsum.node": addon}
+    folder = write(tmp_path / project / "node_modules/fastsum", files)
+    report = User(tmp_path).report(build.program("fastsum.c"), folder / "prebuilds/fastsum.node")
+    assert report["location"]["package"] == "fastsum 3.1.4"
+    assert ("`npm install 'fastsum@<3.1.4'`" in report["advice"][0]) is advised
 
 
 def test_the_linkers_package_note_is_read(build):
