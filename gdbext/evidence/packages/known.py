@@ -1,0 +1,77 @@
+"""Packages whose published builds are known to need more than the baseline, and what runs in their place."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from gdbext.evidence.packages.model import Package
+from gdbext.tables import read_table
+
+__all__ = ["KnownBuild", "all_known_builds", "known_builds_of", "python_of"]
+
+_RELEASE = re.compile(r"\d{1,9}(?:\.\d{1,9})*", re.ASCII)
+_PYTHON = re.compile(r"(?:\.cpython-3|-cp3(?!\d+-abi3)|/python3\.)(\d{1,2})(?!\d)", re.ASCII)
+
+
+class KnownBuild(NamedTuple):
+    """A row of known.tsv, which describes the columns."""
+
+    arch: str
+    managers: str
+    packages: str
+    releases: str
+    files: str
+    uses: str
+    needs: str
+    python: str
+    run: str
+    step: str
+    ran: str
+    sources: str
+
+
+@cache
+def all_known_builds() -> tuple[KnownBuild, ...]:
+    return tuple(KnownBuild(**row) for row in read_table(__file__, "known.tsv"))
+
+
+def known_builds_of(arch: str, path: str | None, package: Package | None) -> Iterator[KnownBuild]:
+    """The rows for a file: by its package's name and version, or by its path where no package is known."""
+    python = python_of(path)
+    for row in all_known_builds():
+        fits = row.arch == arch and (_is_release(row, package) if package else _is_file(row, path or ""))
+        if fits and (python is None or _within(python, row.python)):
+            yield row
+
+
+def python_of(path: str | None) -> str | None:
+    """The version of Python that a file was installed for, where its path shows that."""
+    minor = _PYTHON.search(path or "")
+    return f"3.{minor[1]}" if minor else None
+
+
+def _is_release(row: KnownBuild, package: Package) -> bool:
+    name = package.name.lower().replace("_", "-")
+    if name not in row.packages.split() or package.manager not in row.managers.split():
+        return False
+    # Another release cures what was published, and not what a compiler made on the user's machine.
+    if package.source or (package.compiled is not False and not row.run.startswith("compile")):
+        return False
+    return _within(package.version, row.releases)
+
+
+def _is_file(row: KnownBuild, path: str) -> bool:
+    """Plain text, as compiling a pattern for each row would slow every report."""
+    return any(part in f"/{path}$" for part in row.files.split())
+
+
+def _within(version: str, bounds: str) -> bool:
+    """`bounds` is such as `>=1.2 <2`."""
+    return all((_numbers(version) < _numbers(bound)) == bound.startswith("<") for bound in bounds.split())
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    """A pre-release counts as its release, as it is built in the same way. An epoch (`1:`) is left out."""
+    release = _RELEASE.search(version.rpartition(":")[2])
+    return tuple(map(int, release[0].split("."))) if release else ()
