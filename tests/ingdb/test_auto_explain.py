@@ -23,7 +23,7 @@ def test_a_fault_is_explained_once_a_run_though_its_handler_raises_it_again(any_
     commands = ("run raise", "continue", "continue", "run raise", "print $gdbext_status")
     result = gdb.batch(*commands, program=handlers, gdb=any_gdb)
     assert result.stdout.count("received signal SIGILL") == 3
-    assert result.stdout.count(HINT) == result.stdout.count("avx512er (missing)") == 2
+    assert result.stdout.count(HINT) == result.stdout.count("AVX-512ER (missing)") == 2
     assert "$1 = void" in result.stdout
 
 
