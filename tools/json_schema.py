@@ -33,7 +33,7 @@ _SCALARS = {
 }
 # By record, the keys that some release does not write, or does not always write. A key that is added belongs here.
 _OPTIONAL = {
-    "Build": {"source", "isa_level", "native"},
+    "Build": {"source", "isa_level", "native", "flags_recorded"},
     "Cpu": {"arch", "absent", "disabled", "model", "generic_virtual", "remarks", "brand"},
     "CudaFailure": {"built_for"},
     "Decoded": {"arch", "missing", "unknown", "disabled", "reads", "writes", "flow", "target", "slot", "reference"},

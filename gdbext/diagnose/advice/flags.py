@@ -48,12 +48,15 @@ def aims_at_newer_cpu(situation: Situation) -> bool:
 
 
 def asked_for_in_source(situation: Situation) -> bool:
-    """Whether the flags are this code's own, name a known CPU, and add nothing that may bring the extensions."""
+    """Whether the flags are this code's own, aim at a known CPU, and add nothing that may bring the extensions."""
     arch, build, cpu = situation.arch, situation.build, situation.cpu
     if build is None or build.source not in ("dwarf", "go-build-info") or _culprits(situation):
         return False
     added = [row.name for row in catalogue(arch).values() if row.compiler_flag in build.flags]
-    return any(_cpu_named_by(arch, flag) for flag in build.flags) and all(cpu and cpu.can_use(name) for name in added)
+    aims = [_cpu_named_by(arch, flag) for flag in build.flags if _TARGET_FLAG.fullmatch(flag)]
+    # gcc records the CPU that it was configured for as if it had been asked for. With none, it builds for the baseline.
+    known = any(aims) if aims else build.flags_recorded and (build.compiler or "").startswith("gcc ")
+    return known and all(cpu and cpu.can_use(name) for name in added)
 
 
 def _target(situation: Situation) -> AdviceRow | None:

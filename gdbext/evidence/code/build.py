@@ -45,6 +45,8 @@ class Build:
     """As `x86-64-v3`, where the file is marked as needing more than the baseline."""
     native: bool = False
     """Built for the build machine's CPU. gcc records -march=native as that CPU's name."""
+    flags_recorded: bool = False
+    """The compiler recorded its command line, so an option that is not in `flags` was not given."""
 
 
 def build_of(elf: ElfFile, address: int, sysroot: str = "") -> Build | None:
@@ -75,7 +77,7 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
             return Build(compiler_in(unit.producer), mangled, (), "dwarf")
         language = unit.language or mangled
         build = _from_text(unit.producer, language, "dwarf")
-        if " -" in unit.producer or language not in ("c", "c++"):
+        if build.flags_recorded or language not in ("c", "c++"):
             return build
         recorded = _command_line(elf, language)
         return recorded if recorded and recorded.compiler == build.compiler else build
@@ -91,7 +93,9 @@ def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
 
 
 def _from_text(text: str, language: str | None, source: str) -> Build:
-    return Build(compiler_in(text), language, flags_in(text), source, native=is_native(text))
+    return Build(
+        compiler_in(text), language, flags_in(text), source, native=is_native(text), flags_recorded=" -" in text
+    )
 
 
 def _command_line(elf: ElfFile, language: str | None) -> Build | None:

@@ -100,6 +100,13 @@ def test_run_looks_through_a_librarys_header(build, tmp_path):
     assert report["advice"][0].startswith("Rebuild")
 
 
+@pytest.mark.parametrize(("flags", "start"), [([], "with a test for LSE"), (["-mcpu=neoverse-n1"], "with `-march=")])
+def test_gcc_without_a_target_builds_for_the_baseline(build, tmp_path, flags, start):
+    source = build.source('int main(void) { __asm__(".arch_extension lse; ldadd w1, w2, [sp]"); }')
+    core = crash.under_qemu(build.program(source, "aarch64", flags=flags), tmp_path, cpu="cortex-a53")
+    assert api.explain(core).advice[0].startswith(f"Rebuild program {start}")
+
+
 def test_a_template_that_was_not_inlined_is_built_by_the_user(build, tmp_path):
     core = crash.under_qemu(with_template(build, tmp_path, "__attribute__((noipa))"), tmp_path, cpu="Broadwell")
     report = api.explain(core)

@@ -150,9 +150,7 @@ def test_rpm_is_asked_about_a_sysroot(tmp_path):
 
 
 def test_apks_database_lists_each_file_below_its_folder(tmp_path):
-    database = (
-        "P:frob\nV:1.2-r3\nF:usr/bin\nR:frob\nF:usr/lib\nR:libfrob.so.1\n\nP:mix\nV:4-r0\nF:lib\nR:frob\n\n"
-    )
+    database = "P:frob\nV:1.2-r3\nF:usr/bin\nR:frob\nF:usr/lib\nR:libfrob.so.1\n\nP:mix\nV:4-r0\nF:lib\nR:frob\n\n"
     owners = {"usr/bin/frob": "frob 1.2-r3", "usr/lib/libfrob.so.1": "frob 1.2-r3", "lib/frob": "mix 4-r0"}
     write(tmp_path, {"lib/apk/db/installed": database, "usr/lib/frob": "", **dict.fromkeys(owners, "")})
     assert {path: str(owner_of(str(tmp_path / path), str(tmp_path))) for path in owners} == owners
