@@ -74,7 +74,9 @@ class PythonStack:
             return None
         frames, callee = [], ""
         for file, line, function, column in rows:
-            if not is_importlib(file):
+            # pystack reads a string's header in place of its text, unless that is ASCII.
+            if not is_importlib(file) and file.isprintable():
+                function = function if function.isprintable() else "?"
                 importing = is_importlib(callee) and line > 0
                 statement = import_at(self._program, file, line, column) if importing else None
                 frames.append(PythonFrame(file, line if line > 0 else None, function, statement))
@@ -94,13 +96,14 @@ def _request(program: Program, core_path: str) -> dict[str, object] | None:
     main = next(filter(modules.is_main, modules.all), None)
     if main is None or _names_a_special_file(target, modules):
         return None
-    # pystack needs only the interpreter's own files, and looks for them by name in `folders`.
+    # pystack needs only the interpreter's own files, and looks for them by name in `folders`. Before Python 3.11 it
+    # takes the version from the name of the executable, which a link such as bin/python hides.
     interpreter = [main, *(module for module in modules.all if "libpython" in os.path.basename(module.path))]
     found = {module: _file_of(program, module) for module in interpreter}
     folders = (os.path.dirname(os.path.abspath(path)) for module, path in found.items() if path != module.path)
     # A name such as /dev/stdin means another file in another process.
     core = re.sub(r"^/(dev|proc/self)/fd/", f"/proc/{os.getpid()}/fd/", core_path.replace("/dev/stdin", "/dev/fd/0"))
-    return {"core": core, "executable": found[main], "folders": ":".join(folders) or None}
+    return {"core": core, "executable": os.path.realpath(found[main]), "folders": ":".join(folders) or None}
 
 
 def _true_id(target: Target, thread: int) -> int:

@@ -111,6 +111,13 @@ def test_a_forked_child_under_qemu(build, tmp_path):
     assert frames(snippet.explained(core)) == [("job.py", 3, "<module>", "import native")]
 
 
+def test_a_name_that_pystack_misreads_is_left_out(build, tmp_path):
+    files = {"job.py": "def größe():\n    import josé\ngröße()\n", "josé.py": "import native\n"}
+    found = frames(snippet.explained(crash.natively(PYTHON, project(build, tmp_path, files), args=["job.py"])))
+    assert {file for file, *_ in found} <= {"job.py", "josé.py"}
+    assert all(function.isprintable() for _, _, function, _ in found)
+
+
 def test_deep_recursion(build, tmp_path):
     script = "import sys\nsys.setrecursionlimit(9000)\ndef f(n):\n    f(n - 1) if n else __import__('native')\nf(5000)"
     core = crash.natively(PYTHON, project(build, tmp_path, {"job.py": script}), args=["job.py"])
