@@ -11,6 +11,7 @@ from gdbext.diagnose.advice.steps import AdviceStep
 from gdbext.diagnose.report import Verdict
 from gdbext.elf.headers import PT_INTERP
 from gdbext.evidence.code.location import Location
+from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.platforms import platform
 from gdbext.isa.instruction import Instruction
@@ -71,7 +72,8 @@ class Case:
             crash.package,
             crash.build,
             self.spread.built if self.spread else None,
-            None if crash.pasted and self.build_flags else crash.own_source,  # whoever pastes flags builds it
+            # Whoever pastes flags is likely to build the code.
+            Authorship.PERHAPS if crash.pasted and self.build_flags else crash.authorship,
             called=bool(crash.image and not crash.image.main and location.loading is False),
             thumb=bool(self.in_thumb_state),
             system=System(crash.environment, (*crash.libraries, crash.executable or ""), crash.emulator),

@@ -12,7 +12,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.evidence.code.build import build_of
 from gdbext.evidence.code.locate import locate, locate_fully, locate_user_code, package_of
 from gdbext.evidence.code.program import Function, Program
-from gdbext.evidence.code.source import has_source
+from gdbext.evidence.code.source import Authorship, authorship_of
 from gdbext.evidence.crash import Crash, CudaRequest
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
@@ -148,7 +148,9 @@ class Collector:
             user_code=locate_user_code(program, address, frames),
             package=package,
             build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
-            own_source=has_source(image.elf, address - image.bias, sysroot) if image and image.elf else False,
+            authorship=authorship_of(image.elf, address - image.bias, sysroot)
+            if image and image.elf
+            else Authorship.FOREIGN,
             environment=environment_of(program) if instruction and instruction.needs else {},
         )
 

@@ -11,6 +11,7 @@ from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.image import CodeSource, Image
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Function
+from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.packages import Package
 from gdbext.evidence.python.frame import PythonFrame
@@ -75,8 +76,7 @@ class Crash:
     """The one that ran the process, where the user asked about another."""
     package: Package | None = None
     build: Build | None = None
-    own_source: bool | None = False
-    """The user has the faulting code's source. None where that may be so."""
+    authorship: Authorship = Authorship.FOREIGN
     executable: str | None = None
     libraries: tuple[str, ...] = field(default=(), repr=False)
     emulator: str | None = None

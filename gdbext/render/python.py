@@ -45,6 +45,8 @@ def _users_frames(frames: Sequence[PythonFrame]) -> list[PythonFrame]:
     from_command_line = bool(frames) and frames[-1].file == "<string>"
     typed = ("<stdin>", "<stdin-", "<python-input-", "<ipython-input-", *(["<string>"] * from_command_line))
     own = [frame for frame in own if not frame.file.startswith("<") or frame.file.startswith(typed)]
+    # Python knows a module by its full path, but a bundle such as PyInstaller's gives every library a relative one.
+    own = [frame for frame in own if re.match(r"[/.<]|\w:", frame.file) or frame.file == frames[-1].file]
     if len(frames) > 1 and own and own[-1] is frames[-1] and _starts_a_library(frames[-1], frames[-2]):
         own.pop()
     return own

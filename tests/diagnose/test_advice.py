@@ -15,6 +15,7 @@ from gdbext.diagnose.advice.steps import command, worded
 from gdbext.diagnose.case import Case
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import Location
+from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.crash import Crash
 from gdbext.evidence.packages import Package
 from gdbext.evidence.targets.target import Origin
@@ -179,7 +180,7 @@ def test_the_baseline_package_keeps_the_version_and_must_itself_run():
     ],
 )
 def test_a_rebuild_names_the_toolchains_option_and_only_the_flags_at_fault(made, expected):
-    assert commands(steps(build=made, built=Built.WHOLE, own_source=True)[0]) == expected
+    assert commands(steps(build=made, built=Built.WHOLE, authorship=Authorship.OWN)[0]) == expected
 
 
 @pytest.mark.parametrize(
@@ -194,14 +195,14 @@ def test_a_rebuild_names_the_toolchains_option_and_only_the_flags_at_fault(made,
     ],
 )
 def test_the_option_is_one_that_the_compilers_version_takes(compiler, march):
-    first = steps(build=Build(compiler, "c", ("-mavx512f",), "dwarf"), own_source=True)[0]
+    first = steps(build=Build(compiler, "c", ("-mavx512f",), "dwarf"), authorship=Authorship.OWN)[0]
     assert first == f"Rebuild libfrob.so with `-march={march}` in place of `-mavx512f`."
 
 
 def test_the_flag_that_brought_the_extension_comes_before_a_target_that_is_also_too_new():
-    first = steps(cpu="nehalem", build=compiled("c", "-march=znver3", "-mavx512f"), own_source=True)[0]
+    first = steps(cpu="nehalem", build=compiled("c", "-march=znver3", "-mavx512f"), authorship=Authorship.OWN)[0]
     assert commands(first) == ["-march=x86-64-v2", "-mavx512f", "-march=znver3"]
-    first = steps(cpu="zen3", build=compiled("c", "-march=znver3", "-mavx512f"), own_source=True)[0]
+    first = steps(cpu="zen3", build=compiled("c", "-march=znver3", "-mavx512f"), authorship=Authorship.OWN)[0]
     assert commands(first) == ["-march=x86-64-v3", "-mavx512f"]
 
 
@@ -226,7 +227,7 @@ def test_there_are_at_most_five_steps():
 
 
 def test_innocent_flags_point_to_the_source():
-    assert "its source does" in steps(build=compiled("c", "-march=x86-64"), own_source=True)[0]
+    assert "its source does" in steps(build=compiled("c", "-march=x86-64"), authorship=Authorship.OWN)[0]
 
 
 def test_a_flag_that_may_imply_the_feature_is_not_taken_for_innocent():
@@ -264,7 +265,7 @@ def test_registers_switched_off_name_the_boot_option_and_a_level_without_them():
 
 
 def test_an_emulator_gets_a_build_without_the_instruction_even_if_the_cpu_claims_it():
-    claimed = case_of(cpu="skylake-avx512", emulator="valgrind", own_source=True)
+    claimed = case_of(cpu="skylake-avx512", emulator="valgrind", authorship=Authorship.OWN)
     assert commands(worded(advice.avoiding(claimed.situation))[0])[0] == "-march=x86-64-v3"
     assert commands(worded(advice.avoiding(case_of(file=OPENBLAS).situation))[0]) == ["OPENBLAS_CORETYPE=Haswell"]
 

@@ -66,6 +66,14 @@ def test_a_stack_without_the_users_code():
     assert found == ["python in fastsum/core.py:9, through mixer"]
 
 
+def test_a_script_in_bin_may_be_the_users():
+    assert rows((f"{SITE}/fastsum/core.py", 9, "add"), ("/home/ann/bin/report", 2, "main"))[0].startswith("your code")
+
+
+def test_in_a_bundle_only_the_script_is_known_to_be_the_users():
+    assert rows(("fastsum/core.py", 9, "add"), ("mixer.py", 2, "<module>")) == ["your code mixer.py:2"]
+
+
 def test_a_notebooks_cell():
     kernel = (f"{SITE}/ipykernel_launcher.py", 18, "<module>")
     assert rows(("/tmp/ipykernel_77/1234567.py", 3, "<module>"), kernel) == ["your code line 3 of a cell"]

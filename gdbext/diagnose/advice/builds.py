@@ -14,6 +14,7 @@ from gdbext.diagnose.advice.installers import (
 )
 from gdbext.diagnose.advice.situation import Situation
 from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand
+from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.packages import Package
 from gdbext.usage.spread import Built
 
@@ -99,7 +100,12 @@ def _of_unknown_origin(situation: Situation) -> Iterator[AdviceStep]:
     if asked_for_in_source(situation):
         yield ["Get " + get, *scan]
         yield f"Its flags do not ask for {titles}, so its source does. Tell its authors: it must test the CPU."
-    elif situation.own_source is None:
+    elif situation.authorship is Authorship.LINKED_IN:
+        yield (
+            f"Rebuild the static library or object file that brought this code into {subject}, {_change(situation)}. "
+            f"If it is not yours, get a build of it without {titles}. Then link again."
+        )
+    elif situation.authorship is Authorship.PERHAPS:
         yield f"Rebuild {subject} {_change(situation)}, if you have its source."
         yield ["If not, get " + get, *scan]
     else:

@@ -9,6 +9,7 @@ from gdbext.diagnose.advice.libraries import override, switches
 from gdbext.diagnose.advice.machines import HOST_TYPE, hidden_features, other_cpus, under_qemu
 from gdbext.diagnose.advice.situation import Situation
 from gdbext.diagnose.advice.steps import AdviceStep, parts_of
+from gdbext.evidence.code.source import Authorship
 from gdbext.words import listed
 
 __all__ = ["avoiding", "for_disabled", "for_missing", "for_unknown"]
@@ -85,6 +86,7 @@ def _unless_forced(situation: Situation) -> list[AdviceStep]:
 
 def _builds(situation: Situation) -> tuple[list[AdviceStep], list[AdviceStep]]:
     """The builds that are known to help, or else those that may."""
-    own = situation.package.folder if situation.package else situation.own_source
+    package, at_hand = situation.package, situation.authorship is Authorship.OWN
+    own = package.folder or (package.compiled and at_hand) if package else at_hand
     sure = list(rebuild(situation)) if own else known_builds(situation)
     return sure, [] if sure else list(other_builds(situation))

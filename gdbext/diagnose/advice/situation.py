@@ -8,6 +8,7 @@ from gdbext.cpu.features import Feature, feature
 from gdbext.cpu.model import Cpu, titles
 from gdbext.diagnose.advice.steps import in_prose
 from gdbext.evidence.code.build import Build
+from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.packages import Package
 from gdbext.usage.spread import Built
 from gdbext.words import listed
@@ -35,8 +36,7 @@ class Situation(NamedTuple):
     package: Package | None = None
     build: Build | None = None
     built: Built | None = None
-    own_source: bool | None = False
-    """Whether the user has the code's source. None where it may be so: the file is here, and has its symbols."""
+    authorship: Authorship = Authorship.FOREIGN
     called: bool = False
     """The file is a library, and faults in a call to it rather than as it loads."""
     thumb: bool = False

@@ -7,13 +7,13 @@ from functools import partial
 from itertools import pairwise
 
 from gdbext.elf.debug_file import dwarf_holder
-from gdbext.elf.dwarf.calls import calls_at, source_files_at, statement_at
+from gdbext.elf.dwarf.calls import calls_at, compiled_from, source_files_at, statement_at
 from gdbext.elf.file import ElfFile
 from gdbext.evidence.code.image import Image
 from gdbext.evidence.code.inlined import at_users_line, inlined_frames, outside_toolchain
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Program
-from gdbext.evidence.code.provenance import Provenance, is_runtime, provenance
+from gdbext.evidence.code.provenance import Provenance, is_interpreter, is_runtime, provenance
 from gdbext.evidence.code.source import is_users_source, source_text
 from gdbext.evidence.packages import Package, owner_of, package_in_note
 from gdbext.evidence.targets.target import Frame
@@ -90,16 +90,17 @@ def _in_users_source(program: Program, address: int) -> Location | None:
         files = [by_gdb[0]]
     if not files or _is_installed(package := package_of(program, image)):
         return None
-    is_users = partial(is_users_source, program=_own_program(program), sysroot=sysroot)
+    unit = compiled_from(holder, address - image.bias, sysroot) if holder else None
+    is_users = partial(is_users_source, unit=unit and unit.source, program=_own_program(program), sysroot=sysroot)
     if not any(map(is_users, files)):
         return None
     return at_users_line(locate_fully(program, address, None, package), is_users)
 
 
 def _own_program(program: Program) -> ElfFile | None:
-    """The executable, unless it was installed."""
+    """The executable, unless it was installed or is an interpreter."""
     module = next(filter(program.modules.is_main, program.modules.all), None)
-    image = program.image_at(module.start) if module else None
+    image = program.image_at(module.start) if module and not is_interpreter(module.path) else None
     if image is None or image.elf is None or not dwarf_holder(image.elf, program.search.sysroot or ""):
         return None
     return None if _is_installed(package_of(program, image)) else image.elf

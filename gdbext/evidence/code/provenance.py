@@ -5,10 +5,11 @@ The rule for every language, on the host and on a GPU. `source.py` adds what the
 
 import os
 import re
+import sys
 from enum import Enum
 from functools import lru_cache
 
-__all__ = ["CUDA_CALL", "Provenance", "is_runtime", "provenance"]
+__all__ = ["CUDA_CALL", "Provenance", "is_interpreter", "is_runtime", "provenance"]
 
 
 class Provenance(Enum):
@@ -39,16 +40,17 @@ _PATTERNS = {
         # Debian's glibc names its sources relative to its tree. These are the folders that a stack passes through.
         r"(^|/)sysdeps/|^(\.\.?/)*(csu|nptl|elf|dlfcn|libio|stdio-common|stdlib|string|wcsmbs|malloc|signal|setjmp"
         r"|posix|assert)/[^/]+\.[chS]$",
-        r"/(site|dist)-packages/|/lib(64)?/(python|pypy)\d[\d.]*t?(\.zip)?/|/Python\d+(-\w+)?/Lib/|^<frozen ",
-        r"/s?bin/[\w-]+(\.\d+)?$|/Scripts/[\w-]+\.exe/",  # the scripts that installers write, such as bin/pytest
+        r"/(site|dist)-packages/|/lib(64)?/(python|pypy)\d[\d.]*t?(\.zip)?/|^<frozen |/Scripts/[\w-]+\.exe/",
+        r"/plugins/python[\w-]*/helpers[\w-]*/|/\.pycharm_helpers/|/\.vscode[\w-]*/extensions/",
     ),
-    Provenance.VENDORED: (r"(^|/)(third[_-]?party|3rd[_-]?party|_deps|_?vendor)/",),
+    Provenance.VENDORED: (r"(^|/)(third[_-]?party|3rd[_-]?party|_deps|_?vendor)/|^external/",),
 }
 # An installation can be anywhere. By the folder that its sources are in, a file beside that folder which marks it.
 _MARKS = (("/include/", "conda-meta"), ("/include/", "bin/nvcc"), ("/src/", "src/runtime/proc.go"))
 _MAX_PATH = 4096
 
 CUDA_CALL = r"cu(da)?[A-Z]\w+"
+_INTERPRETER = r"(python|pypy|node|ruby|perl|php|java|julia|lua|luajit|R)[\d.]*[dmtu]*"
 _RUNTIME_FILE = r"(libc|libpthread|libstdc\+\+|libc\+\+(abi)?|libgcc_s|libunwind|libcuda(rt)?|ld|linux-vdso)[.-]"
 _RUNTIME_FUNCTION = (
     rf"{CUDA_CALL}$|_*(lib)?cudart|_*(GI_)?_*(raise|gsignal|abort|pthread_kill|assert_fail|cxa_|cxxabiv1|gnu_cxx)"
@@ -63,8 +65,17 @@ def provenance(path: str) -> Provenance:
     for kind, patterns in _PATTERNS.items():
         if re.search("|".join(patterns), path):
             return kind
+    if (module := re.match(r"\w:/.*/[Ll]ib/(\w+)", path)) and module[
+        1
+    ] in sys.stdlib_module_names:  # Python's, on Windows
+        return Provenance.LIBRARY
     marks = (f"{path.rpartition(folder)[0]}/{mark}" for folder, mark in _MARKS if folder in path)
     return Provenance.LIBRARY if any(map(os.path.exists, marks)) else Provenance.USER
+
+
+def is_interpreter(binary: str) -> bool:
+    """Whether a program is there to run other people's code."""
+    return bool(re.fullmatch(_INTERPRETER, os.path.basename(binary)))
 
 
 def is_runtime(binary: str, function: str | None = None) -> bool:

@@ -1,8 +1,10 @@
 """Source files that are at hand, and what they show of whose code a binary holds."""
 
 import os
+from enum import Enum, auto
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, takewhile
+from pathlib import Path
 
 from gdbext.elf.debug_file import dwarf_holder
 from gdbext.elf.dwarf.calls import compiled_from, statement_at
@@ -13,7 +15,7 @@ from gdbext.elf.symbols import symbol_tables
 from gdbext.errors import InputError
 from gdbext.evidence.code.provenance import Provenance, provenance
 
-__all__ = ["has_source", "is_users_source", "source_text"]
+__all__ = ["Authorship", "authorship_of", "is_users_source", "source_text"]
 
 # The path comes from an untrusted binary and the report may be pasted in public, so only source files are read.
 _SOURCE_ENDINGS = (".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".cu", ".rs", ".go", ".zig", ".swift", ".s", ".S")
@@ -21,15 +23,28 @@ _MAX_FILE_BYTES = 16 << 20
 _LONGEST_LINE = 120
 
 
-def is_users_source(path: str, program: ElfFile | None = None, sysroot: str = "") -> bool:
+class Authorship(Enum):
+    """Whether the user can build some code again."""
+
+    OWN = auto()
+    """Their own build compiled it, from source that is here."""
+    LINKED_IN = auto()
+    """The file is theirs, but this code came from a static library or an object file, of which nothing is known."""
+    PERHAPS = auto()
+    """The file is here, and has its symbols."""
+    FOREIGN = auto()
+
+
+def is_users_source(path: str, unit: str | None, program: ElfFile | None, sysroot: str) -> bool:
     """A prebuilt library names its builder's paths, which look like anyone's but are not on this machine.
 
     Where the source of the program's `main` is absent too, as on a server, what shared its tree is the user's.
+    `unit` is the file that was compiled.
     """
     if provenance(path) is not Provenance.USER:
         return False
     if os.path.isfile(path):
-        return True
+        return not (unit and _has_its_own_licence(path, unit))
     main = _main_source(program, sysroot) if program else None
     if main is None or os.path.isfile(main) or provenance(main) is not Provenance.USER:
         return False
@@ -37,19 +52,23 @@ def is_users_source(path: str, program: ElfFile | None = None, sysroot: str = ""
     return path.split("/")[:-1][: len(tree) or 1] == tree
 
 
-def has_source(elf: ElfFile, address: int, sysroot: str = "") -> bool | None:
-    """Whether the user's own build compiled the code at a link-time address, from source that is here.
-
-    The unit decides, not the line: a library's template has the flags of the file that used it. None: it may be so.
-    """
+def authorship_of(elf: ElfFile, address: int, sysroot: str = "") -> Authorship:
+    """At a link-time address. The unit decides, not the line: a template has the flags of the file that used it."""
     holder = dwarf_holder(elf, sysroot)
     unit = compiled_from(holder, address, sysroot) if holder else None
     if unit and _built_here(unit.source):
-        return True
+        return Authorship.OWN
     if _built_here(_main_source(elf, sysroot)):
         # Cargo and Go compile every dependency with the program's options. Other code was linked in ready-made.
-        return bool(unit and unit.language in ("go", "rust"))
-    return None if elf.section(".symtab") else False
+        return Authorship.OWN if unit and unit.language in ("go", "rust") else Authorship.LINKED_IN
+    return Authorship.PERHAPS if elf.section(".symtab") else Authorship.FOREIGN
+
+
+def _has_its_own_licence(header: str, unit: str) -> bool:
+    """A library of headers may be unpacked anywhere, but it comes with a licence that does not cover the unit."""
+    beside = set(Path(unit).resolve().parents)
+    folders = takewhile(lambda folder: folder not in beside, Path(header).resolve().parents)
+    return any(any(folder.glob(pattern)) for folder in folders for pattern in ("LICEN[CS]E*", "COPYING*"))
 
 
 def _built_here(source: str | None) -> bool:

@@ -13,7 +13,7 @@ from gdbext.diagnose.advice.steps import AdviceStep
 from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import MAGIC
 from gdbext.evidence.code.build import build_of
-from gdbext.evidence.code.source import has_source
+from gdbext.evidence.code.source import authorship_of
 from gdbext.evidence.packages import owner_of, package_of_wheel
 from gdbext.scan.files.binaries import Source
 from gdbext.scan.verdict.question import Question
@@ -76,7 +76,7 @@ def _situation(file: FileScan, cpu: Cpu, sources: Mapping[str, Source]) -> Situa
     if place is None or source.read()[: len(MAGIC)] != MAGIC:
         return situation
     elf = ElfFile(source.path)
-    return situation._replace(build=build_of(elf, place.address), own_source=has_source(elf, place.address))
+    return situation._replace(build=build_of(elf, place.address), authorship=authorship_of(elf, place.address))
 
 
 def _trying_it(files: list[FileScan], cpu: Cpu | None) -> str:

@@ -8,7 +8,7 @@ import pytest
 from gdbext import api
 from gdbext.elf.file import ElfFile
 from gdbext.elf.symbols import symbol_tables
-from gdbext.evidence.code.source import has_source
+from gdbext.evidence.code.source import Authorship, authorship_of
 from tests.support import crash, gdb, process, tools
 from tests.support.architectures import ARCHITECTURES
 from tests.support.cli import gdbext
@@ -45,8 +45,9 @@ def rows(text):
 
 
 def with_template(build, folder, inlining):
-    header = folder / "node_modules" / "sweep.h"
-    header.parent.mkdir()
+    header = folder / "sweep-1.0" / "include" / "sweep.h"
+    header.parent.mkdir(parents=True)
+    (header.parent.parent / "LICENSE.txt").touch()
     header.write_text(HEADER)
     source = build.source(
         "#include <sweep.h>\nint main(int argc, char **) {\n  sweep(&argc);\n  return 0;\n}", "main.cc"
@@ -122,6 +123,7 @@ def test_a_prebuilt_library_is_not_the_users(build, tmp_path, name, flags):
     report = api.explain(core)
     assert report.caller is None
     assert not report.advice[0].startswith("Rebuild main ")
+    assert report.advice[0].startswith("Rebuild the static library or object file") == name.endswith(".o")
     assert place(in_gdb(core)["caller"]) == ("main.c", 3, "main")
     assert rows(gdb.batch("explain-sigill", core=core).stdout.partition("SIGILL: ")[2])[0] == (
         "your code main.c:3 in main, up the stack"
@@ -137,17 +139,24 @@ def test_below_a_handler_the_stack_starts_at_the_fault(build, tmp_path):
     assert (report["signal"]["name"], place(report["caller"])) == ("SIGABRT", ("main.c", 6, "main"))
 
 
-@pytest.mark.parametrize(("tree", "expected"), [("/builder/work/app", ("kernel.c", 1, "kernel")), ("/home/ann", None)])
-def test_without_any_source_the_tree_of_main_is_the_users(build, tmp_path, tree, expected):
+@pytest.mark.parametrize(
+    ("name", "tree", "expected"),
+    [
+        ("app", "/builder/work/app", ("kernel.c", 1, "kernel")),
+        ("app", "/home/ann", None),
+        ("python3.12", "/builder/work/app", None),
+    ],
+)
+def test_without_any_source_the_tree_of_main_is_the_users(build, tmp_path, name, tree, expected):
     source = build.source(MAIN, "main.c")
     flags = [f"-fdebug-prefix-map={source.parent}={tree}", prebuilt(tmp_path, "libk.so", "-shared")]
-    core = crash.under_qemu(build.program(source, flags=flags), tmp_path, cpu="Broadwell")
+    core = crash.under_qemu(build.program(source, flags=flags, name=name), tmp_path, cpu="Broadwell")
     assert place(gdbext("explain", "--json", core).json["caller"]) == expected
 
 
 def built_by_user(path, function):
     elf = ElfFile(str(path))
-    return has_source(elf, symbol_tables(elf)[0].named(function).address)
+    return authorship_of(elf, symbol_tables(elf)[0].named(function).address)
 
 
 def test_cargos_dependencies_are_built_by_the_user(tmp_path):
@@ -157,12 +166,12 @@ def test_cargos_dependencies_are_built_by_the_user(tmp_path):
     (tmp_path / "main.rs").write_text("fn main() { std::process::exit(sum::total(std::env::args().count()) as i32) }")
     process.run(tools.require("rustc"), "-g", "--crate-type=rlib", crate, cwd=tmp_path).check()
     process.run("rustc", "-g", "--edition=2018", "--extern=sum=libsum.rlib", "main.rs", cwd=tmp_path).check()
-    assert built_by_user(tmp_path / "main", "total") is True
+    assert built_by_user(tmp_path / "main", "total") is Authorship.OWN
     (tmp_path / "main.rs").unlink()
-    assert built_by_user(shutil.copy(tmp_path / "main", tmp_path / "copy"), "total") is None
+    assert built_by_user(shutil.copy(tmp_path / "main", tmp_path / "copy"), "total") is Authorship.PERHAPS
 
 
 def test_gos_own_library_is_built_by_the_user(tmp_path):
     (tmp_path / "main.go").write_text("package main\nfunc main() {}\n")
     process.run(tools.require("go"), "build", "main.go", cwd=tmp_path, env={"CGO_ENABLED": "0"}).check()
-    assert built_by_user(tmp_path / "main", "runtime.mallocgc") is True
+    assert built_by_user(tmp_path / "main", "runtime.mallocgc") is Authorship.OWN
