@@ -22,7 +22,8 @@ def details(case: Case, verdict: Verdict) -> Iterator[tuple[str, str]]:
         if spread := _spread(case):
             yield "library", spread
         if crash.build and crash.build.flags:
-            yield "built with", " ".join(filter(None, [crash.build.compiler, *crash.build.flags]))
+            native = "(from -march=native)" * (crash.build.native and "=native" not in str(crash.build.flags))
+            yield "built with", " ".join(filter(None, [crash.build.compiler, *crash.build.flags, native]))
         if override := advice.override(case.situation):
             yield "environment", override
     if crash.delivery is Delivery.HANDLER and crash.pasted:

@@ -15,7 +15,7 @@ __all__ = ["same_line", "user_code_rows"]
 
 _LABEL = "your code"
 _LONGEST_NAME = 4096
-_ARGUMENTS = re.compile(r"(?<=[\w\]}>]) ?(?<!operator)(<[^<>]*>|\([^()]*\)( const)?)|\(anonymous namespace\)::")
+_TOKEN = re.compile(r"operator(?:\(\)|<=>|<<?=?|>>?=?|->\*?)|->|.")  # the brackets in these open and close nothing
 
 
 def user_code_rows(report: Report) -> Iterator[Row]:
@@ -49,9 +49,11 @@ def _route(own: Location, fault: Location | None) -> Line:
 
 def _bare(name: str) -> Code:
     """`std::fill` for `void std::fill<int*, int>(int*, int*, int const&)`."""
-    name, found = name[:_LONGEST_NAME], 1
-    while found:
-        name, found = _ARGUMENTS.subn("", name)
-    # What is left before the name is a template's return type. Rust's `<T as Trait>::f` has none.
-    scope, operator, rest = name.partition("operator")
+    kept, depth = "", 0
+    for token in _TOKEN.findall(name[:_LONGEST_NAME].replace("(anonymous namespace)::", "")):
+        depth += token in ("<", "(")
+        kept += token * (depth == 0)
+        depth -= depth > 0 and token in (">", ")")
+    # What is left before the name is a template's return type. Rust's `<T as Trait>::f` starts with its scope.
+    scope, operator, rest = kept.removesuffix(" const").strip().partition("operator")
     return short_name(name if name.startswith("<") else scope.rpartition(" ")[2] + operator + rest)

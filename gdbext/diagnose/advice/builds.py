@@ -97,14 +97,15 @@ def _of_unknown_origin(situation: Situation) -> Iterator[AdviceStep]:
     subject, titles = situation.subject, situation.titles
     get = f"a build of {subject} without {titles}, or an earlier release, from where you got it: "
     scan: AdviceStep = [scan_command(situation, "FILE"), " says whether one will run."]
-    if asked_for_in_source(situation):
-        yield ["Get " + get, *scan]
-        yield f"Its flags do not ask for {titles}, so its source does. Tell its authors: it must test the CPU."
-    elif situation.authorship is Authorship.LINKED_IN:
+    if situation.authorship is Authorship.LINKED_IN:
+        change = f"with a test for {titles}" if asked_for_in_source(situation) else _change(situation)
         yield (
-            f"Rebuild the static library or object file that brought this code into {subject}, {_change(situation)}. "
+            f"Rebuild the static library or object file that brought this code into {subject}, {change}. "
             f"If it is not yours, get a build of it without {titles}. Then link again."
         )
+    elif asked_for_in_source(situation):
+        yield ["Get " + get, *scan]
+        yield f"Its flags do not ask for {titles}, so its source does. Tell its authors: it must test the CPU."
     elif situation.authorship is Authorship.PERHAPS:
         yield f"Rebuild {subject} {_change(situation)}, if you have its source."
         yield ["If not, get " + get, *scan]

@@ -35,7 +35,7 @@ class Authorship(Enum):
     FOREIGN = auto()
 
 
-def is_users_source(path: str, unit: str | None, program: ElfFile | None, sysroot: str) -> bool:
+def is_users_source(path: str, unit: str | None = None, program: ElfFile | None = None, sysroot: str = "") -> bool:
     """A prebuilt library names its builder's paths, which look like anyone's but are not on this machine.
 
     Where the source of the program's `main` is absent too, as on a server, what shared its tree is the user's.
