@@ -40,7 +40,7 @@ _OPTIONAL = {
     "FileScan": {"culprit", "stand_in"},
     "Frame": {"signal"},
     "Instruction": {"reads", "writes", "flow", "target", "slot", "reference"},
-    "Location": {"inlined"},
+    "Location": {"inlined", "package_manager"},
     "Report": {"caller", "python"},
     "Signal": {"address", "sender"},
     "VectorUsage": {"warnings", "on_gpu"},

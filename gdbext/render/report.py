@@ -162,11 +162,14 @@ def _where(location: Location, user_code: Location | None, label: str = "where")
     elif location.address is not None:
         line.append(Code(hex(location.address)))
     if location.file:
-        line += [" ", Marked("in ", "plain"), Code(location.file)] if line else [Code(location.file)]
+        # The package says more than a folder deep in an environment, which would also hold the user's name.
+        file = Code(os.path.basename(location.file) if location.package_manager else location.file)
+        line += [" ", Marked("in ", "plain"), file] if line else [file]
     elif location.generated:
         line.append(" in memory that no file backs")
     if location.package:
-        line.append(f" ({location.package})")
+        manager = f", from {location.package_manager}" if location.package_manager else ""
+        line.append(f" ({location.package}{manager})")
     if location.loading:
         line.append(", while the library was loading")
     if line:

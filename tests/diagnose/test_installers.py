@@ -82,13 +82,22 @@ def test_pip_fetches_an_earlier_wheel_for_a_scan(pythonist, programs, older, new
     pythonist.follows(report["advice"][0], "pip download")
     pythonist.follows(report["advice"][0], "gdbext scan")
     for scanned in (wheel, installed(pythonist.folder)):
-        assert cli.gdbext("scan", "--json", "--cpu", "x86-64-v2", scanned).json["advice"][0] == report["advice"][0]
+        step = cli.gdbext("scan", "--json", "--cpu", "x86-64-v2", scanned).json["advice"][0]
+        assert f"{step} Use the pip of {pythonist.folder}/.venv." == report["advice"][0]
+
+
+def test_a_wheel_from_a_file_is_not_replaced_by_a_strangers_source(pythonist, programs):
+    pythonist.types(f"pip install {pythonist.index / build_wheel(pythonist.index, program=programs['3.1.4'])}").check()
+    first, *others = pythonist.report(installed(pythonist.folder))["advice"]
+    assert "If the index has the same project" in first and "--only-binary :all:" in first
+    assert "pip" not in str(others)
 
 
 @pytest.mark.parametrize(
     ("installing", "advised"),
     [
         ("uv pip install fastsum", "uv pip install"),
+        ("uv venv other && uv pip install --python other fastsum", "uv pip install"),
         ("uv init --bare && uv add fastsum", "uv add"),
     ],
 )
@@ -97,6 +106,7 @@ def test_uv_is_given_its_own_command(pythonist, programs, installing, advised):
         build_wheel(pythonist.index, name=f"fastsum-{version}", program=program)
     pythonist.types(installing).check()
     step = pythonist.report(installed(pythonist.folder))["advice"][0]
+    pythonist.env["VIRTUAL_ENV"] = None
     pythonist.follows(step, advised)
     pythonist.follows(step, "gdbext scan")
     pythonist.runs(installed(pythonist.folder))

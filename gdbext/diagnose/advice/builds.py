@@ -13,7 +13,7 @@ from gdbext.diagnose.advice.installers import (
     scan_command,
 )
 from gdbext.diagnose.advice.situation import Situation
-from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand
+from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand, in_prose
 from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.packages import Package
 from gdbext.usage.spread import Built
@@ -32,9 +32,12 @@ def rebuild(situation: Situation) -> Iterator[AdviceStep]:
         return
     package, building = situation.package, compile_command(situation)
     # setuptools compiles only what is older than its source, whatever the flags are.
-    stale = package and package.manager == "pip" and os.path.isdir(f"{package.folder}/build")
-    first = ". Delete its `build` folder, then run " if stale else ": "
-    yield [f"Rebuild {subject} {_change(situation)}", *((first, building) if building else ()), "."]
+    stale = f"{package.folder}/build" if package and package.manager == "pip" else ""
+    first = f" delete {in_prose(stale)}," * os.path.isdir(stale)
+    then: list[str | ShellCommand] = []
+    if package and building:
+        then = [f". Change that where it is set,{first} and run ", building, placeholder_note(package)]
+    yield [f"Rebuild {subject} {_change(situation)}", *then, "."]
     if _dispatches_wrongly(situation):
         yield f"If this code is meant only for CPUs with {titles}, keep its flags, and mend the test that chose it."
 
@@ -69,6 +72,8 @@ def _from_installer(situation: Situation, package: Package) -> Iterator[AdviceSt
         yield from releases
         if not package.source and installer_command(situation, "newest") and not releases:
             yield [*_newest_release(situation), ". Then ", scan_command(situation), " says whether it will run."]
+        if situation.authorship is Authorship.OWN and not asked_for_in_source(situation):
+            yield f"Its source is on this machine, so you can rebuild it {_change(situation)}."
         return
     aimed = any(word.endswith(suitable_option(situation)) for word in compiling.words)
     where = "for this CPU" if aimed else "on the machine that will run it"

@@ -8,27 +8,29 @@ from gdbext.cpu.features import levels
 from gdbext.diagnose.advice.data import rows
 from gdbext.diagnose.advice.flags import suitable_option
 from gdbext.diagnose.advice.situation import Situation
-from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand, Unquoted, as_path, command
+from gdbext.diagnose.advice.steps import AdviceStep, ShellCommand, Unquoted, as_path, command, in_prose, parts_of
 from gdbext.evidence.packages import UNKNOWN_SOURCE, Package
 
 __all__ = [
     "build_for_level",
     "compile_command",
     "earlier_release",
+    "in_its_environment",
     "installer_command",
     "placeholder_note",
     "scan_command",
 ]
 
 _SAYS = " says whether it will run."
+_FURTHER = " Go back until one does, and install that."
 _DOWNLOADS = "older"
-# The variables in which each manager's build takes the compiler's option. Go's replace its default of -O2.
+# The variables in which each manager's build takes the compiler's option. Go's replace its default of -O2 -g.
 _C_VARIABLES = ("CFLAGS=", "CXXFLAGS=")
 _FLAG_VARIABLES = {
     ("npm", "c"): _C_VARIABLES,
     ("cargo", "c"): _C_VARIABLES,
     ("cargo", "rust"): ("RUSTFLAGS=",),
-    ("go", "c"): ("CGO_CFLAGS=-O2 ", "CGO_CXXFLAGS=-O2 "),
+    ("go", "c"): ("CGO_CFLAGS=-O2 -g ", "CGO_CXXFLAGS=-O2 -g "),
     ("go", "go"): ("",),
 }
 
@@ -57,6 +59,17 @@ def compile_command(situation: Situation) -> ShellCommand | None:
     return installer_command(situation, "rebuild" if package.source or package.folder else "compile")
 
 
+def in_its_environment(situation: Situation, steps: list[AdviceStep]) -> list[AdviceStep]:
+    """pip installs into the environment that is active. The first step says which, unless the process had it so."""
+    folder = situation.package and situation.package.environment
+    path = situation.system.environment.get("PATH")
+    if not (folder and path and steps) or f"{folder}/bin" in path.split(":"):
+        return steps
+    first = parts_of(steps[0])
+    uses_pip = any(isinstance(part, ShellCommand) and "pip" in part.words for part in first)
+    return [[*first, f" Use the pip of {in_prose(folder)}."], *steps[1:]] if uses_pip else steps
+
+
 def placeholder_note(package: Package) -> str:
     return ", with the place that you installed it from as SOURCE" * (package.source == UNKNOWN_SOURCE)
 
@@ -80,11 +93,12 @@ def earlier_release(situation: Situation) -> Iterator[AdviceStep]:
     if package is None or package.source:
         return
     name, version = _as_installed(package)
-    start = "Try an earlier release" + (f" of {name}, which brings it: " if package.parent else ": ")
+    start = "It came from a file. If the index has the same project, try" if package.from_file else "Try"
+    start += " an earlier release" + (f" of {name}, which brings it: " if package.parent else ": ")
     earlier = installer_command(situation, "earlier") or installer_command(situation, "install", f"{name}<{version}")
     if download := installer_command(situation, "download"):
         # Not by the project's name: the releases of one project spell it in several ways in their wheels' names.
-        yield [start, download, ", then ", scan_command(situation, Unquoted(f"{_DOWNLOADS}/*.whl")), _SAYS]
+        yield [start, download, ", then ", scan_command(situation, Unquoted(f"{_DOWNLOADS}/*.whl")), _SAYS + _FURTHER]
     elif earlier:
         listing = installer_command(situation, "releases")
         lists: list[str | ShellCommand] = [listing, " lists them, and "] if listing else []
@@ -109,7 +123,7 @@ def _scanning(situation: Situation, package: Package) -> list[str | ShellCommand
     path = situation.file or ""
     if package.version in path or "/_npx/" in path or re.search(r"\d\.\d|-[0-9a-f]{8}\b", os.path.basename(path)):
         return ["try again, or give the new file to ", scan_command(situation, "FILE"), "."]
-    return [scan_command(situation), _SAYS]
+    return [scan_command(situation), _SAYS + " If not, go further back."]
 
 
 def _flags(situation: Situation, package: Package) -> list[str]:

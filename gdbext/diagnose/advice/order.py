@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from gdbext.diagnose.advice.architectures import draft_vectors, hidden_by_kernel, streaming_only
 from gdbext.diagnose.advice.builds import guard_the_call, other_builds, rebuild
+from gdbext.diagnose.advice.installers import in_its_environment
 from gdbext.diagnose.advice.known import known_builds
 from gdbext.diagnose.advice.libraries import override, switches
 from gdbext.diagnose.advice.machines import HOST_TYPE, hidden_features, other_cpus, under_qemu
@@ -89,4 +90,5 @@ def _builds(situation: Situation) -> tuple[list[AdviceStep], list[AdviceStep]]:
     package, at_hand = situation.package, situation.authorship is Authorship.OWN
     own = package.folder or (package.compiled and at_hand) if package else at_hand
     sure = list(rebuild(situation)) if own else known_builds(situation)
-    return sure, [] if sure else list(other_builds(situation))
+    guessed = [] if sure else list(other_builds(situation))
+    return in_its_environment(situation, sure), in_its_environment(situation, guessed)

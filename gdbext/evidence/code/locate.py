@@ -58,7 +58,9 @@ def locate_fully(program: Program, address: int, frames: list[Frame] | None, pac
         text = source_text(*source, image.elf.path)
         location = replace(location, source_file=source[0], source_line=source[1], source_text=text)
     loading = _loading(program, frames) if frames else None
-    return replace(location, package=str(package) if package else None, loading=loading)
+    if package:
+        location = replace(location, package=str(package), package_manager=package.manager)
+    return replace(location, loading=loading)
 
 
 def locate_user_code(program: Program, address: int, frames: list[Frame] | None) -> Location | None:

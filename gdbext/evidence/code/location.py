@@ -39,3 +39,5 @@ class Location:
     """The code is in memory that no file backs, as a JIT compiler's is."""
     inlined: tuple[InlinedFrame, ...] | None = None
     """The frames at the address, innermost first, out to the function that holds it."""
+    package_manager: str | None = None
+    """That of `package`: `pip`, `conda`, `npm`, `dpkg`, `rpm`, `apk`, `r`, `cargo` or `go`."""

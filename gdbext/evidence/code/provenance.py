@@ -37,6 +37,7 @@ _PATTERNS = {
         r"/\.?cargo/(registry|git)/",
         r"/pkg/mod/|@v\d+\.\d+\.\d+[^/]*/|/(usr/local/go|sdk/go1[\w.]*|hostedtoolcache/go/[^/]+/[^/]+)/src/",
         r"/node_modules/|/\.?node-gyp/|/include/node/",
+        r"/sdists-v\d+/|/pip-install-",  # where uv and pip unpack a source distribution
         # Debian's glibc names its sources relative to its tree. These are the folders that a stack passes through.
         r"(^|/)sysdeps/|^(\.\.?/)*(csu|nptl|elf|dlfcn|libio|stdio-common|stdlib|string|wcsmbs|malloc|signal|setjmp"
         r"|posix|assert)/[^/]+\.[chS]$",
@@ -65,9 +66,8 @@ def provenance(path: str) -> Provenance:
     for kind, patterns in _PATTERNS.items():
         if re.search("|".join(patterns), path):
             return kind
-    if (module := re.match(r"\w:/.*/[Ll]ib/(\w+)", path)) and module[
-        1
-    ] in sys.stdlib_module_names:  # Python's, on Windows
+    on_windows = re.match(r"\w:/.*/[Ll]ib/(\w+)", path)
+    if on_windows and on_windows[1] in sys.stdlib_module_names:
         return Provenance.LIBRARY
     marks = (f"{path.rpartition(folder)[0]}/{mark}" for folder, mark in _MARKS if folder in path)
     return Provenance.LIBRARY if any(map(os.path.exists, marks)) else Provenance.USER

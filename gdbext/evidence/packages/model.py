@@ -33,6 +33,10 @@ class Package(NamedTuple):
     """The name and version of the package that the user installs in order to get this one."""
     binary_only: bool = False
     """It has no source for its installer to compile."""
+    from_file: bool = False
+    """It came as a wheel from a path or an address, so an index may have a stranger's package of that name."""
+    environment: str | None = None
+    """The virtual or conda environment that holds it, where the installer's command does not name that."""
     per_level: bool = False
     """It is one of a conda package's builds for the x86-64 levels, and was chosen by the CPU that installed it."""
 

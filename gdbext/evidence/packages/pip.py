@@ -71,19 +71,24 @@ def _with_tool(package: Package, claim: _Claim) -> Package:
     installer = claim.installer.lower().partition(" ")[0]
     if holds(prefix, "pipx_metadata.json"):
         return package._replace(tool="pipx", options=(os.path.basename(prefix).lstrip("-"),))
-    if installer == "uv" and holds(prefix, "uv-receipt.toml"):
-        return package._replace(tool="uv", options=("--python", prefix))
     if installer == "uv" and os.path.basename(prefix) == ".venv" and holds(prefix, "../uv.lock"):
         return package._replace(tool="uv project")
-    return package._replace(tool=installer if installer in ("uv", "uv-pixi", "poetry", "pdm") else "")
+    if installer in ("uv-pixi", "poetry", "pdm"):
+        return package._replace(tool=installer)
+    environment = prefix if holds(prefix, "pyvenv.cfg", "conda-meta") else None
+    if installer == "uv":
+        return package._replace(tool="uv", options=("--python", environment) if environment else ())
+    return package._replace(environment=environment)
 
 
 def _with_source(package: Package, info: str, path: str) -> Package:
     """`direct_url.json` is that of https://packaging.python.org/en/latest/specifications/direct-url/."""
     origin = read_json(info, "direct_url.json")
     url, vcs = origin.get("url"), mapping(origin.get("vcs_info"))
-    if not isinstance(url, str) or url.endswith(".whl"):
-        return package._replace(compiled=not url and _was_compiled(package, info, path))
+    if not isinstance(url, str):
+        return package._replace(compiled=_was_compiled(package, info, path))
+    if url.endswith(".whl"):
+        return package._replace(from_file=True, binary_only=True)
     from urllib.parse import unquote
 
     local = unquote(url.removeprefix("file://")) if url.startswith("file:///") else ""

@@ -43,7 +43,7 @@ def test_an_extension_module_belongs_to_its_distribution():
 
 def test_a_wheel_owns_what_it_bundles_or_puts_in_the_prefix_and_nothing_beside_that(tmp_path):
     env = pip_install(tmp_path, "frob", {"frob.libs/liba,b.so": "a", "frob-1.0.data/data/lib/libmkl.so": "b"})
-    assert owner(env, "liba,b.so") == owner(env, "libmkl.so") == Package("frob", "1.0", "pip")
+    assert owner(env, "liba,b.so")[:3] == owner(env, "libmkl.so")[:3] == ("frob", "1.0", "pip")
     stray = next(env.rglob("frob.libs")) / "libmkl.so"
     stray.write_text("b")
     assert owner_of(str(stray)) is None
