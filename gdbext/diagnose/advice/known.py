@@ -17,17 +17,18 @@ _REMOVING = {"install": "uninstall", "add": "remove"}
 
 def known_builds(situation: Situation) -> list[AdviceStep]:
     """These take the place of the search for an earlier release. The first row that suits decides."""
-    for row in known_builds_of(situation.arch, situation.file, situation.package):
-        if not (_explains(row, situation) and _may_run(row, situation)):
-            continue
-        if not row.run:
-            # A hypervisor's setting is less work than a build from source or another distribution.
-            lacking = situation.cpu and all(situation.cpu.has(name) is False for name in situation.extensions)
-            return [*(hidden_features(situation) if lacking else ()), row.step + _conditions(row, situation)]
-        if command := _command(row, situation):
-            before, after = row.step.split("{}")
-            return [[before, command, after + _conditions(row, situation)]]
-    return []
+    rows = known_builds_of(situation.arch, situation.file, situation.package)
+    row = next((row for row in rows if _explains(row, situation) and _may_run(row, situation)), None)
+    if row is None:
+        return []
+    text = row.step + _conditions(row, situation)
+    if row.run:
+        before, after = text.split("{}")
+        command = _command(row, situation)
+        return [[before, command, after]] if command else []
+    # A hypervisor's setting is less work than a build from source or another distribution.
+    lacking = situation.cpu and all(situation.cpu.has(name) is False for name in situation.extensions)
+    return [*(hidden_features(situation) if lacking else ()), text]
 
 
 def _explains(row: KnownBuild, situation: Situation) -> bool:

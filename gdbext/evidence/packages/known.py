@@ -56,14 +56,16 @@ def _is_release(row: KnownBuild, package: Package) -> bool:
     if name not in row.packages.split() or package.manager not in row.managers.split():
         return False
     # Another release cures what was published, and not what a compiler made on the user's machine.
-    if package.source or (package.compiled is not False and not row.run.startswith("compile")):
+    # A step without a command also holds where that is in doubt: PaddlePaddle's wheels look compiled in place.
+    built_here = package.compiled or (package.compiled is None and row.run)
+    if package.source or (built_here and not row.run.startswith("compile")):
         return False
     return _within(package.version, row.releases)
 
 
 def _is_file(row: KnownBuild, path: str) -> bool:
     """Plain text, as compiling a pattern for each row would slow every report."""
-    return any(part in f"/{path}$" for part in row.files.split())
+    return any(all(part in f"/{path}$" for part in name.split("*")) for name in row.files.split())
 
 
 def _within(version: str, bounds: str) -> bool:
