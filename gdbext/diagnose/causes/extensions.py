@@ -61,8 +61,16 @@ def missing_extension(case: Case) -> Finding | None:
     return Finding(
         Verdict.MISSING_EXTENSION,
         case.headline(f"{case.subject} uses {listed(titles)}, and {why}"),
-        advice.for_missing(case.situation, case.usage.extensions if case.usage else ()),
+        advice.for_missing(case.situation, _used_nearby(case)),
     )
+
+
+def _used_nearby(case: Case) -> list[str]:
+    """Less what the CPU lacks to no harm, as it takes `endbr64` for a nop."""
+    if case.usage is None:
+        return []
+    faulting = {*(case.usage.missing or ()), *case.usage.disabled}
+    return [name for name in case.usage.extensions if name in faulting or not case.situation.lacks(name)]
 
 
 def disabled_by_os(case: Case) -> Finding | None:

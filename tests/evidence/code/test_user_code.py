@@ -108,6 +108,13 @@ def test_gcc_without_a_target_builds_for_the_baseline(build, tmp_path, flags, st
     assert api.explain(core).advice[0].startswith(f"Rebuild program {start}")
 
 
+def test_the_next_cpu_need_not_have_what_runs_as_a_nop(build, tmp_path):
+    source = build.source('int main(void) { __asm__("endbr64; vzeroupper"); }')
+    report = api.explain(crash.under_qemu(build.program(source), tmp_path, cpu="Nehalem"))
+    assert "ibt" in report.vector_usage.extensions
+    assert "AVX" in report.advice[-1] and "IBT" not in str(report.advice)
+
+
 def test_a_template_that_was_not_inlined_is_built_by_the_user(build, tmp_path):
     core = crash.under_qemu(with_template(build, tmp_path, "__attribute__((noipa))"), tmp_path, cpu="Broadwell")
     report = api.explain(core)
