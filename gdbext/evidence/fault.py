@@ -2,7 +2,7 @@
 
 import signal
 from collections.abc import Iterator, Mapping
-from enum import Enum
+from enum import Enum, IntEnum
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
@@ -32,11 +32,27 @@ class Delivery(Enum):
     HANDLER = "handler"
     """The CPU refused an instruction, and the program's own handler took over."""
     PERHAPS_HANDLER = "perhaps-handler"
-    """A stack holds the frame of such a handler, but it may have returned long ago."""
+    """A stack holds the frame of such a handler, but it may have returned long ago, or have been another signal's."""
     SENT = "sent"
     """`kill`, `raise` or their kin."""
     NONE = "none"
     """Another signal, or none."""
+
+
+class _Odds(IntEnum):
+    """That an illegal instruction caused a signal."""
+
+    NO = 0
+    EVEN = 1
+    LIKELY = 2
+    SURE = 3
+
+
+_SEARCHED = "The fault was found by searching the stack for a signal frame; a backtrace would confirm it."
+_DOUBTS = {
+    _Odds.LIKELY: "Nothing records that this instruction raised the signal. If it can run on that CPU, then a signal "
+    "from elsewhere only interrupted it."
+}
 
 
 class Fault(NamedTuple):
@@ -102,20 +118,21 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cpu: Cpu | No
         return Fault(Delivery.SENT if after_call and not stuck else Delivery.UNRECORDED, thread, taken)
     # A handler raised it again while it was blocked, so it arrived as the handler returned to the instruction.
     own = taken.sender in (None, program.target.pid)
-    again = (own and system.restarts_fault(thread.registers)) or (
-        not after_call and (stuck or (own and _returned_to_fault(program, thread, thread.pc, cpu)))
-    )
-    return Fault(Delivery.FAULT if again else Delivery.SENT, thread, taken)
+    if (own and system.restarts_fault(thread.registers)) or (stuck and not after_call):
+        return Fault(Delivery.FAULT, thread, taken)
+    odds = _returned_to_fault(program, thread, thread.pc, cpu) if own and not after_call else _Odds.NO
+    return Fault(Delivery.FAULT if odds else Delivery.SENT, thread, taken, warning=_DOUBTS.get(odds))
 
 
-def _returned_to_fault(program: Program, thread: Thread, pc: int, cpu: Cpu | None) -> bool:
+def _returned_to_fault(program: Program, thread: Thread, pc: int, cpu: Cpu | None) -> _Odds:
     """The frame of a handler that has just returned lies below the stack pointer, unless it had a stack of its own."""
     frames = _signal_frames(program.target, thread, below=True)
     left = next((frame for frame in frames if (frame.pc, frame.sp) == (pc, thread.sp)), None)
     if left and left.illegal is not None:
-        return left.illegal
-    instruction = _instruction_at(program, pc)
-    return _may_fault(program, instruction, thread.registers, cpu) if instruction else left is not None
+        return _Odds.SURE if left.illegal else _Odds.NO
+    if left is None and _instruction_at(program, pc) is None:
+        return _Odds.NO
+    return _odds_of_instruction(program, pc, thread.registers, cpu, of_sigill=True)
 
 
 def _below_handler(program: Program, thread: Thread, taken: Signal | None, cpu: Cpu | None) -> Fault | None:
@@ -123,49 +140,75 @@ def _below_handler(program: Program, thread: Thread, taken: Signal | None, cpu: 
     found = list(_signal_frames(target, thread))
     for frame in found:
         program.note_state(frame.pc, frame.registers)
-    candidates = [f for f in found if _is_of_a_fault(program, thread, f, cpu)]
+    rated = [(frame, _odds_of_frame(program, thread, frame, cpu)) for frame in found]
+    # The oldest is the first fault; any newer one happened while it was being handled.
+    candidates = [(frame, odds) for frame, odds in reversed(rated) if odds]
     if not candidates:
         return None
+
+    def fault(frame: SignalFrame, odds: _Odds, warning: str | None = None) -> Fault:
+        delivery = Delivery.PERHAPS_HANDLER if odds is _Odds.EVEN else Delivery.HANDLER
+        return Fault(delivery, thread, taken, frame, _DOUBTS.get(odds, warning))
+
     frames = target.debugger.frames(thread) or []
-    # The oldest is the first fault; any newer one happened while it was being handled.
-    for frame in reversed(candidates):
-        if _interrupted_at(frames, frame) is not None:
-            return Fault(Delivery.HANDLER, thread, taken, frame)
+    if running := next((pair for pair in candidates if _interrupted_at(frames, pair[0]) is not None), None):
+        return fault(*running)
     if _reaches_bottom(frames):
         return None
     # Any later handler would have written its own frame over this one, at the top of the alternate stack.
-    for frame in reversed(candidates):
-        if frame.on_alternate_stack:
-            return Fault(Delivery.HANDLER, thread, taken, frame)
+    if running := next((pair for pair in candidates if pair[0].on_alternate_stack), None):
+        return fault(*running)
     own = thread.signal
-    if own is None or own.number not in (signal.SIGILL, signal.SIGABRT) or own.sender not in (None, target.pid):
+    unrecovered = next((pair for pair in candidates if not _recovered_from(program, pair[0], cpu)), None)
+    if own is None or unrecovered is None:
         return None
-    frame = next((f for f in reversed(candidates) if not _recovered_from(program, f, cpu)), candidates[0])
-    if _recovered_from(program, frame, cpu):
-        return None
-    blocked = _blocked_since(thread, frame)
-    if own.number == signal.SIGABRT and _is_another_signal(blocked):
-        # That signal's handler aborted. If its frame was pushed over this one, this one was dead by then.
-        dead = any(other.address < frame.address < other.sp for other in found if other not in candidates)
-        return None if dead else Fault(Delivery.PERHAPS_HANDLER, thread, taken, frame)
-    if own.number == signal.SIGILL or blocked:
-        warning = "The fault was found by searching the stack for a signal frame; a backtrace would confirm it."
-        return Fault(Delivery.HANDLER, thread, taken, frame, warning)
-    return Fault(Delivery.PERHAPS_HANDLER, thread, taken, frame)
+    frame, odds = unrecovered
+    newer = [other for other, its in rated if not its and other.address < frame.address]
+    # Where another signal's handler has started since, its frame has the mask that was in force until then.
+    blocked = _blocked_since(thread._replace(blocked=newer[-1].blocked) if newer else thread, frame)
+    if own.number not in (signal.SIGILL, signal.SIGABRT) or own.sender not in (None, target.pid):
+        handler_crashed = _blocked_since(thread, frame) & _SIGILL_BIT or (thread.blocked is None and odds is _Odds.SURE)
+        return fault(frame, _Odds.EVEN) if handler_crashed else None
+    if own.number == signal.SIGABRT and not blocked and any(frame.address < other.sp for other in newer):
+        return None  # that frame was pushed over this one, which was therefore dead
+    if own.number == signal.SIGILL or (blocked and not _is_another_signal(blocked)):
+        return fault(frame, odds, _SEARCHED)
+    return fault(frame, _Odds.EVEN)
 
 
-def _is_of_a_fault(program: Program, thread: Thread, frame: SignalFrame, cpu: Cpu | None) -> bool:
-    """Whether an illegal instruction caused the frame. Where it does not say, the instruction and the handler may."""
+def _odds_of_frame(program: Program, thread: Thread, frame: SignalFrame, cpu: Cpu | None) -> _Odds:
+    """Where the frame does not say which signal it is for, the instruction and the handler may."""
     if frame.illegal is not None:
-        return frame.illegal
+        return _Odds.SURE if frame.illegal else _Odds.NO
     if _cannot_run(program, frame.pc, cpu):
-        return True
+        return _Odds.SURE
     blocked, own = _blocked_since(thread, frame), thread.signal
-    raised = own is not None and own.number == signal.SIGILL and own.sender == program.target.pid
-    instruction = _instruction_at(program, frame.pc)
+    if _is_another_signal(blocked):
+        return _Odds.NO
+    raised = own is not None and own.number == signal.SIGILL and own.sender in (None, program.target.pid)
+    of_sigill = raised or blocked == _SIGILL_BIT
+    if not of_sigill and _instruction_at(program, frame.pc) is None:
+        return _Odds.NO
+    odds = _odds_of_instruction(program, frame.pc, frame.registers, cpu, of_sigill)
+    # A kernel marks the frame of a SIGSEGV as such. qemu-user does not, and its cores lack the mask too.
+    return min(odds, _Odds.EVEN) if thread.blocked is None and not of_sigill else odds
+
+
+def _odds_of_instruction(
+    program: Program, address: int, registers: Mapping[str, int], cpu: Cpu | None, of_sigill: bool = False
+) -> _Odds:
+    """That a signal which came at an instruction was its fault. `of_sigill`: the signal is known to be SIGILL."""
+    instruction = _instruction_at(program, address)
     if instruction is None:
-        return raised or blocked == _SIGILL_BIT
-    return (raised or not _is_another_signal(blocked)) and _may_fault(program, instruction, frame.registers, cpu)
+        return _Odds.LIKELY
+    unsure = any(cpu.support(instruction.needs, instruction.alternatives)) if cpu else instruction.needs
+    # A program may have branches checked in a file that does not ask for it, with mprotect.
+    image = None if of_sigill else program.image_at(address)
+    system = platform(program.target.machine.name)
+    refused = system.refuses_in_state(instruction, registers, cpu, image.elf if image else None)
+    if refused and system.lacks_landing_pad(instruction, registers):
+        return _Odds.SURE
+    return _Odds.LIKELY if refused or (unsure and not instruction.runs_as) else _Odds.NO
 
 
 def _cannot_run(program: Program, address: int, cpu: Cpu | None) -> bool:
@@ -177,15 +220,6 @@ def _cannot_run(program: Program, address: int, cpu: Cpu | None) -> bool:
     return instruction.kind is not Kind.ORDINARY or bool(support and (support.missing or support.disabled))
 
 
-def _may_fault(program: Program, instruction: Instruction, registers: Mapping[str, int], cpu: Cpu | None) -> bool:
-    """The CPU is not known to have what the instruction needs, or the thread's state may forbid it."""
-    unsure = any(cpu.support(instruction.needs, instruction.alternatives)) if cpu else instruction.needs
-    image = program.image_at(instruction.address or 0)
-    return bool(unsure and not instruction.runs_as) or platform(program.target.machine.name).refuses_in_state(
-        instruction, registers, cpu, image.elf if image else None
-    )
-
-
 def _instruction_at(program: Program, address: int) -> Instruction | None:
     return program.instruction_at(address)[0] if program.decodable else None
 
@@ -194,7 +228,7 @@ def _recovered_from(program: Program, frame: SignalFrame, cpu: Cpu | None) -> bo
     """A probe's handler either jumps back to a setjmp, or moves the saved pc on to an instruction that runs."""
     instruction = _instruction_at(program, frame.pc)
     if instruction and instruction.kind is Kind.ORDINARY and not instruction.needs:
-        return not _may_fault(program, instruction, frame.registers, cpu)
+        return not _odds_of_instruction(program, frame.pc, frame.registers, cpu, of_sigill=True)
     return guard_around(program, frame.pc, frame.sp, frame.registers) is not None
 
 

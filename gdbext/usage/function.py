@@ -106,8 +106,8 @@ def vector_usage(function: Function, arch: str, cpu: Cpu | None) -> VectorUsage:
 
 def _warnings(harmless: dict[str, Instruction], undecoded: int) -> tuple[str, ...]:
     warnings = [
-        f"Without {name}, {i.mnemonic} does not fault: it runs as {i.runs_as}, with a wrong result."
-        for name, i in harmless.items()
+        f"Without {i.mnemonic.upper()}, that instruction does not fault: it runs as {i.runs_as}, with a wrong result."
+        for i in harmless.values()
         if i.mnemonic == "lzcnt"
     ]
     if undecoded:

@@ -203,7 +203,7 @@ def test_the_flag_that_brought_the_extension_comes_before_a_target_that_is_also_
     first = steps(cpu="nehalem", build=compiled("c", "-march=znver3", "-mavx512f"), authorship=Authorship.OWN)[0]
     assert commands(first) == ["-march=x86-64-v2", "-mavx512f", "-march=znver3"]
     first = steps(cpu="zen3", build=compiled("c", "-march=znver3", "-mavx512f"), authorship=Authorship.OWN)[0]
-    assert commands(first) == ["-march=x86-64-v3", "-mavx512f"]
+    assert commands(first) == ["-march=x86-64-v3", "-mavx512f", "-march=znver3"]
 
 
 def test_a_feature_that_every_product_of_the_model_has_was_switched_off():

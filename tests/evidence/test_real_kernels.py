@@ -21,6 +21,7 @@ HANDLERS = [
 WITHOUT_A_FAULT = {
     "probe-then-abort": "no-fault",
     "probe-then-watchdog": "no-fault",
+    "probe-then-masked-watchdog": "no-fault",
     "probe-then-raise": "sent-signal",
     "killed": "sent-signal",
     "killed-raised-on-return": "sent-signal",
@@ -88,7 +89,11 @@ def test_x86_faults_are_found_below_handlers_and_none_is_made_up(boot):
         *no_faults("glibc"),
         *no_faults("musl"),
     ]
-    assert wrong_answers(boot("x86_64", jobs, cpu="SandyBridge")) == {}
+    crashed = Job("glibc", "avx2", "handler-crashed", "missing-extension")
+    endings = boot("x86_64", [*jobs, crashed], cpu="SandyBridge")
+    report = explained(endings.pop(crashed))
+    assert (report["verdict"], report["location"]["function"]) == ("undetermined", "avx2")
+    assert wrong_answers(endings) == {}
 
 
 def test_a_core_without_an_xsave_area_shows_that_avx_was_unusable(boot):

@@ -52,6 +52,7 @@ static sigjmp_buf recovery;
 
 static void raise_again(int number) { signal(number, SIG_DFL); raise(number); }
 static void give_up(int number) { abort(); }
+static void crash(int number) { *(volatile int *)8 = 1; }
 static void recover(int number) { siglongjmp(recovery, 1); }
 static void *in_thread(void *unused) { fault(); return unused; }
 
@@ -116,6 +117,7 @@ int main(int argc, char **argv)
     WAY("aborted") handle(SIGILL, give_up, 0);
     WAY("aborted-with-siginfo") handle(SIGILL, give_up, SA_SIGINFO);
     WAY("aborted-on-alternate-stack") handle(SIGILL, give_up, SA_ONSTACK | SA_NODEFER);
+    WAY("handler-crashed") handle(SIGILL, crash, 0);
     WAY("aborted-in-thread") {
         handle(SIGILL, give_up, 0);
         pthread_create(&thread, NULL, in_thread, NULL);
@@ -131,6 +133,13 @@ int main(int argc, char **argv)
     WAY("probe-then-abort") { probe(); die_over_old_frames(SIGABRT); }
     WAY("probe-then-raise") { probe(); die_over_old_frames(SIGILL); }
     WAY("probe-then-watchdog") { probe(); handle(SIGALRM, give_up, 0); be_sent(SIGALRM, 1); }
+    WAY("probe-then-masked-watchdog") {
+        struct sigaction action = {.sa_handler = give_up};
+        sigfillset(&action.sa_mask);
+        sigaction(SIGALRM, &action, NULL);
+        probe();
+        die_over_old_frames(SIGALRM);
+    }
     WAY("killed") be_sent(SIGILL, 0);
     WAY("killed-raised-on-return") { probe(); handle(SIGILL, raise_again, 0); be_sent(SIGILL, 1); }
     WAY("killed-faulthandler") { probe(); handle(SIGILL, raise_again, SA_ONSTACK | SA_NODEFER); be_sent(SIGILL, 0); }

@@ -26,6 +26,10 @@ def change_of_flags(situation: Situation) -> str:
     option = suitable_option(situation)
     if culprits:
         culprits += ["-mthumb"] * ("-marm" in option and situation.thumb)
+        flags = situation.build.flags if situation.build else ()
+        if option.startswith("-march=") and not any(map(_TARGET_FLAG.fullmatch, culprits)):
+            # The last -march counts, so one that is there must go too.
+            culprits += [flag for flag in flags if flag.startswith("-march=") and flag not in (option, "-march=x86-64")]
         return f"with `{option}` in place of {_listed(culprits, 'and')}"
     own = [] if target["language"] else [_as_option(situation.arch, f.compiler_flag) for f in situation.features]
     guesses = _listed([flag for flag in dict.fromkeys([target["usual"], *own]) if flag], "or")

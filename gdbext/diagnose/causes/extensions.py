@@ -56,8 +56,11 @@ def missing_extension(case: Case) -> Finding | None:
     titles = case.titles(case.support.missing)
     them = "it" if len(titles) == 1 else "them"
     why = f"{case.this_cpu} does not have {them}"
+    model = case.crash.cpu.model if case.crash.cpu and not case.crash.emulator else None
     if kernel_may_hide(case.situation):
         why = f"either {case.this_cpu} lacks {them} or the kernel has not switched {them} on"
+    elif model and case.support.missing <= model.features:
+        why = f"{case.this_cpu} does not offer {them}, though its design has {them}"
     return Finding(
         Verdict.MISSING_EXTENSION,
         case.headline(f"{case.subject} uses {listed(titles)}, and {why}"),

@@ -61,9 +61,11 @@ def leftover_frame(case: Case) -> Finding | None:
         return None
     return Finding(
         Verdict.UNDETERMINED,
-        "The program aborted after a SIGILL at the instruction below, but it may have recovered from that earlier.",
+        "A SIGILL at the instruction below may be why the program died. The stack has a signal's frame for it, but the "
+        "program may have recovered, or the signal may have been another.",
         [
             "Open the core in gdb, with the program and its libraries, and run explain-sigill: "
-            "a backtrace shows whether the SIGILL handler was still running."
+            "a backtrace shows whether the handler was still running.",
+            "Or run it again as `gdbext run -- COMMAND`, which sees each signal as it comes.",
         ],
     )
