@@ -45,8 +45,9 @@ def _users_frames(frames: Sequence[PythonFrame]) -> list[PythonFrame]:
     from_command_line = bool(frames) and frames[-1].file == "<string>"
     typed = ("<stdin>", "<stdin-", "<python-input-", "<ipython-input-", *(["<string>"] * from_command_line))
     own = [frame for frame in own if not frame.file.startswith("<") or frame.file.startswith(typed)]
-    # Python knows a module by its full path, but a bundle such as PyInstaller's gives every library a relative one.
-    own = [frame for frame in own if re.match(r"[/.<]|\w:", frame.file) or frame.file == frames[-1].file]
+    # Python knows a library by its full path, but a bundle such as PyInstaller's gives every file a relative one.
+    if not any(re.match(r"/|\w:", frame.file) for frame in frames):
+        own = [frame for frame in own if frame.file.startswith((".", "<")) or frame.file == frames[-1].file]
     if len(frames) > 1 and own and own[-1] is frames[-1] and _starts_a_library(frames[-1], frames[-2]):
         own.pop()
     return own
@@ -55,7 +56,9 @@ def _users_frames(frames: Sequence[PythonFrame]) -> list[PythonFrame]:
 def _starts_a_library(outermost: PythonFrame, callee: PythonFrame) -> bool:
     """The script that pip installs for a command such as pytest, or the `python -c` of a worker of multiprocessing."""
     prefix, in_bin, _ = outermost.file.rpartition("/bin/")
-    installed = bool(in_bin) and callee.file.startswith(f"{prefix}/lib") and not outermost.file.endswith(".py")
+    # pipx and uv link theirs into ~/.local/bin.
+    beside = f"/{prefix.rpartition('/')[2]}/lib" in callee.file or prefix.endswith(("/.local", "/usr/local"))
+    installed = bool(in_bin) and beside and not outermost.file.endswith(".py")
     return installed or (outermost.file == "<string>" and "/multiprocessing/" in callee.file)
 
 

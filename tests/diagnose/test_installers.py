@@ -93,6 +93,16 @@ def test_a_wheel_from_a_file_is_not_replaced_by_a_strangers_source(pythonist, pr
     assert "pip" not in str(others)
 
 
+def test_the_users_own_wheel_is_rebuilt(pythonist, build):
+    wheel = build_wheel(pythonist.index, program=build.program("fastsum.c", flags=[NEWER]))
+    pythonist.types(f"pip install {pythonist.index / wheel}").check()
+    step = pythonist.report(installed(pythonist.folder))["advice"][0]
+    assert step.startswith("Rebuild fastsum with `-march=x86-64-v2`")
+    build_wheel(pythonist.index, program=build.program("fastsum.c"))
+    pythonist.follows(step.replace("NEW.whl", str(pythonist.index / wheel)), "pip install")
+    pythonist.runs(installed(pythonist.folder))
+
+
 @pytest.mark.parametrize(
     ("installing", "advised"),
     [

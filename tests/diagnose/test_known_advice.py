@@ -16,6 +16,8 @@ from tests.support import cli
 NUMPY = Package("numpy", "2.4.6", "pip")
 UMATH = "_multiarray_umath.cpython-311-x86_64-linux-gnu.so"
 
+AGAIN = "--force-reinstall --no-deps"
+
 
 def step(extension, cpu, file=None, package=None, arch="x86_64"):
     situation = Situation(arch, cpu and resolve_cpu(cpu), frozenset([extension]), file, package=package)
@@ -38,8 +40,8 @@ def test_a_fault_above_the_baseline_is_not_blamed_on_it():
 @pytest.mark.parametrize(
     ("tool", "command"),
     [
-        ("", "pip uninstall -y polars && pip install polars-lts-cpu==1.20.0"),
-        ("uv", "uv pip uninstall polars && uv pip install polars-lts-cpu==1.20.0"),
+        ("", f"pip uninstall -y polars && pip install polars-lts-cpu==1.20.0 {AGAIN}"),
+        ("uv", f"uv pip uninstall polars && uv pip install polars-lts-cpu==1.20.0 {AGAIN}"),
         ("poetry", "poetry remove polars && poetry add polars-lts-cpu==1.20.0"),
     ],
 )
@@ -48,7 +50,9 @@ def test_a_variant_replaces_the_package_with_the_users_own_installer(tool, comma
 
 
 def test_pasted_text_has_no_version_to_keep():
-    assert commands("avx", "nehalem", "polars.abi3.so") == ["pip uninstall -y polars && pip install polars-lts-cpu"]
+    assert commands("avx", "nehalem", "polars.abi3.so") == [
+        f"pip uninstall -y polars && pip install polars-lts-cpu {AGAIN}"
+    ]
 
 
 def test_a_build_that_would_fault_too_is_not_offered():
@@ -73,10 +77,9 @@ def test_each_row_gives_a_short_step_for_some_crash(row):
     assert len(text) < 3 * 95
 
 
-@pytest.mark.parametrize(("cpu", "version"), [("haswell", "0.9.26"), ("nehalem", "0.9.16")])
-def test_the_newest_release_that_the_cpu_runs_is_chosen(cpu, version):
-    package = Package("pedalboard", "0.9.25", "pip")
-    assert commands("avx512f", cpu, package=package) == [f"pip install pedalboard=={version}"]
+@pytest.mark.parametrize(("cpu", "words"), [("nehalem", "[rtcompat]"), ("core2", "a build from source")])
+def test_the_first_row_that_the_cpu_runs_is_chosen(cpu, words):
+    assert words in step("avx", cpu, package=Package("polars-runtime-32", "2.2.0", "pip"))
 
 
 def test_an_installer_without_the_command_is_not_told_that_no_build_exists():

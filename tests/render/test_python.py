@@ -70,6 +70,15 @@ def test_a_script_in_bin_may_be_the_users():
     assert rows((f"{SITE}/fastsum/core.py", 9, "add"), ("/home/ann/bin/report", 2, "main"))[0].startswith("your code")
 
 
+@pytest.mark.parametrize("script", ["../env/bin/mixer", "/home/ann/.local/bin/mixer"])
+def test_an_installers_script_is_not_the_users_by_any_path(script):
+    assert rows((f"{SITE}/mixer/cli.py", 5, "main"), (script, 8, "<module>")) == ["python in mixer/cli.py:5"]
+
+
+def test_a_file_that_a_profiler_runs_by_a_relative_path():
+    assert rows(("step.py", 2, "<module>"), ("/usr/lib/python3.12/cProfile.py", 9, "main")) == ["your code step.py:2"]
+
+
 def test_in_a_bundle_only_the_script_is_known_to_be_the_users():
     assert rows(("fastsum/core.py", 9, "add"), ("mixer.py", 2, "<module>")) == ["your code mixer.py:2"]
 

@@ -37,6 +37,9 @@ def rebuild(situation: Situation) -> Iterator[AdviceStep]:
     then: list[str | ShellCommand] = []
     if package and building:
         then = [f". Change that where it is set,{first} and run ", building, placeholder_note(package)]
+    elif package and package.from_file:
+        again = installer_command(situation._replace(package=package._replace(source=("NEW.whl",))), "rebuild")
+        then = [f". Then install the new wheel of {package.name}: ", again] if again else []
     yield [f"Rebuild {subject} {_change(situation)}", *then, "."]
     if _dispatches_wrongly(situation):
         yield f"If this code is meant only for CPUs with {titles}, keep its flags, and mend the test that chose it."
@@ -72,8 +75,6 @@ def _from_installer(situation: Situation, package: Package) -> Iterator[AdviceSt
         yield from releases
         if not package.source and installer_command(situation, "newest") and not releases:
             yield [*_newest_release(situation), ". Then ", scan_command(situation), " says whether it will run."]
-        if situation.authorship is Authorship.OWN and not asked_for_in_source(situation):
-            yield f"Its source is on this machine, so you can rebuild it {_change(situation)}."
         return
     aimed = any(word.endswith(suitable_option(situation)) for word in compiling.words)
     where = "for this CPU" if aimed else "on the machine that will run it"

@@ -65,10 +65,12 @@ def _command(row: KnownBuild, situation: Situation) -> ShellCommand | None:
 
 
 def _words(situation: Situation, verb: str, argument: str) -> tuple[str, ...]:
-    command = installer_command(situation, "install" if verb == "remove" else verb, argument)
+    command = installer_command(situation, "install" if verb in ("remove", "overwrite") else verb, argument)
     if command is None:
         return ()
     if verb == "remove":
         asks = command.words[0] in ("pip", "pipx")
         return (*(_REMOVING.get(word, word) for word in command.words[:-1]), *["-y"] * asks, argument)
+    if verb == "overwrite" and "install" in command.words:  # it may count as installed, with its files gone or replaced
+        return (*command.words, "--force-reinstall", "--no-deps")
     return (argument, *command.words) if verb == "compile" and argument else command.words

@@ -88,7 +88,7 @@ def _unless_forced(situation: Situation) -> list[AdviceStep]:
 def _builds(situation: Situation) -> tuple[list[AdviceStep], list[AdviceStep]]:
     """The builds that are known to help, or else those that may."""
     package, at_hand = situation.package, situation.authorship is Authorship.OWN
-    own = package.folder or (package.compiled and at_hand) if package else at_hand
+    own = package.folder or ((package.compiled or package.from_file) and at_hand) if package else at_hand
     sure = list(rebuild(situation)) if own else known_builds(situation)
     guessed = [] if sure else list(other_builds(situation))
     return in_its_environment(situation, sure), in_its_environment(situation, guessed)

@@ -44,7 +44,7 @@ _PATTERNS = {
         r"/(site|dist)-packages/|/lib(64)?/(python|pypy)\d[\d.]*t?(\.zip)?/|^<frozen |/Scripts/[\w-]+\.exe/",
         r"/plugins/python[\w-]*/helpers[\w-]*/|/\.pycharm_helpers/|/\.vscode[\w-]*/extensions/",
     ),
-    Provenance.VENDORED: (r"(^|/)(third[_-]?party|3rd[_-]?party|_deps|_?vendor)/|^external/",),
+    Provenance.VENDORED: (r"(^|/)(third[_-]?party|3rd[_-]?party|_deps|_?vendor)/|^external/|/Eigen/src/",),
 }
 # An installation can be anywhere. By the folder that its sources are in, a file beside that folder which marks it.
 _MARKS = (("/include/", "conda-meta"), ("/include/", "bin/nvcc"), ("/src/", "src/runtime/proc.go"))

@@ -44,7 +44,8 @@ def is_users_source(path: str, unit: str | None = None, program: ElfFile | None 
     if provenance(path) is not Provenance.USER:
         return False
     if os.path.isfile(path):
-        return not (unit and _has_its_own_licence(path, unit))
+        # A unity build compiles a file in its own folder, which includes the user's.
+        return not (unit and "unity" not in os.path.basename(unit) and _has_its_own_licence(path, unit))
     main = _main_source(program, sysroot) if program else None
     if main is None or os.path.isfile(main) or provenance(main) is not Provenance.USER:
         return False

@@ -40,4 +40,9 @@ def owner_of(path: str, sysroot: str | None = None) -> Package | None:
 
 @lru_cache(maxsize=256)
 def _owner(path: str, root: str, _changed: int) -> Package | None:
-    return next(filter(None, (owner(path, root) for owner in _MANAGERS)), None)
+    package = next(filter(None, (owner(path, root) for owner in _MANAGERS)), None)
+    if package is None or root == "/":
+        return package
+    # Its installer runs on the system that crashed.
+    options = tuple(word.removeprefix(root) for word in package.options)
+    return package._replace(options=options, environment=package.environment and package.environment.removeprefix(root))

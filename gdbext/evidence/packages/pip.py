@@ -72,7 +72,7 @@ def _with_tool(package: Package, claim: _Claim) -> Package:
     if holds(prefix, "pipx_metadata.json"):
         return package._replace(tool="pipx", options=(os.path.basename(prefix).lstrip("-"),))
     if installer == "uv" and os.path.basename(prefix) == ".venv" and holds(prefix, "../uv.lock"):
-        return package._replace(tool="uv project")
+        return package._replace(tool="uv project", options=("--project", os.path.dirname(prefix)))
     if installer in ("uv-pixi", "poetry", "pdm"):
         return package._replace(tool=installer)
     environment = prefix if holds(prefix, "pyvenv.cfg", "conda-meta") else None

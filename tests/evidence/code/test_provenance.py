@@ -24,7 +24,7 @@ OTHERS = """
 /srv/venv/lib/python3.12/site-packages/numpy/__init__.py /usr/lib/python3/dist-packages/six.py
 /home/ann/app/third_party/eigen/Dot.h /home/ann/app/build/_deps/fmt-src/src/format.cc
 /usr/local/cuda-12.4/include/cuda_fp16.h C:\\Python312\\Lib\\runpy.py D:\\anaconda3\\lib\\ctypes\\util.py
-/opt/pycharm/plugins/python-ce/helpers/pydev/pydevd.py external/eigen/Dot.h
+/opt/pycharm/plugins/python-ce/helpers/pydev/pydevd.py external/eigen/Dot.h /srv/eigen/Eigen/src/Fill.h
 """
 
 
