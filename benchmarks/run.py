@@ -1,9 +1,10 @@
-"""What `gdbext run` adds to a large program that does not crash."""
+"""What `gdbext run` adds to a large program, and to many small ones, that do not crash."""
 
 import argparse
 import sys
 
 from benchmarks import timing
+from benchmarks.explain import first_release
 from tests.support import cli, process, wheels
 
 
@@ -21,7 +22,24 @@ def main():
     )
     timing.print_times(seconds)
     added = seconds["under gdbext run"] - seconds["import torch"]
-    return 0 if timing.meets_goal("seconds that gdbext run adds", added, at_most=1) else 1
+    met = [timing.meets_goal("seconds that gdbext run adds", added, at_most=1), many_processes(rounds)]
+    return 0 if all(met) else 1
+
+
+def many_processes(rounds):
+    loop = ("sh", "-c", "for i in $(seq 1000); do /bin/true; done")
+    released = first_release()
+    seconds = timing.medians(
+        {
+            "1,000 times true": lambda: process.run(*loop).check(),
+            "under the first release": lambda: process.run(released, "run", "--", *loop).check(),
+            "under gdbext run": lambda: cli.gdbext("run", "--", *loop).check(),
+        },
+        rounds,
+    )
+    timing.print_times(seconds)
+    ratio = seconds["under gdbext run"] / seconds["under the first release"]
+    return timing.meets_goal("Time over the first release's", ratio, at_most=1)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from gdbext.diagnose.report import Decoded, NeededFile, Report, Verdict
 from gdbext.errors import GdbextError, InputError, SetupError, UsageError
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import InlinedFrame, Location
+from gdbext.evidence.process import Process
 from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.inputs.content import AnyPath, Content, Input, crash_in, opened, options_for
@@ -51,6 +52,7 @@ __all__ = [
     "NeededFile",
     "Outcome",
     "Place",
+    "Process",
     "PythonFrame",
     "Reason",
     "Report",

@@ -30,6 +30,7 @@ ENGINE = (
     "elf",
     "workers",
     "words",
+    "masking",
     "tables",
     "errors",
 )

@@ -41,7 +41,7 @@ _OPTIONAL = {
     "Frame": {"signal"},
     "Instruction": {"reads", "writes", "flow", "target", "slot", "reference"},
     "Location": {"inlined", "package_manager"},
-    "Report": {"caller", "python"},
+    "Report": {"caller", "python", "process"},
     "Signal": {"address", "sender"},
     "VectorUsage": {"warnings", "on_gpu"},
 }

@@ -11,13 +11,21 @@ from pathlib import Path
 
 from gdbext.errors import SetupError
 
-__all__ = ["LOAD_PY", "GdbProgram", "add_gdb_argument", "cuda_gdb_beside", "find_debugger", "usual_startup_files"]
+__all__ = [
+    "DEFAULT_GDB",
+    "LOAD_PY",
+    "GdbProgram",
+    "add_gdb_argument",
+    "cuda_gdb_beside",
+    "find_debugger",
+    "usual_startup_files",
+]
 
 LOAD_PY = Path(__file__).absolute().parents[1] / "load.py"
 
 # A part of the program's name, and the start-up file in the home folder that all its versions read. First match wins.
 _HOME_FILES = (("cuda-gdb", ".cuda-gdbinit"), ("", ".gdbinit"))
-_DEFAULT = "gdb"
+DEFAULT_GDB = "gdb"
 
 _OLDEST_PYTHON = (3, 6)
 _TIMEOUT_SECONDS = 60
@@ -112,7 +120,7 @@ class GdbProgram:
 
 
 def add_gdb_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--gdb", default=_DEFAULT, metavar="PROGRAM", help="the gdb to use (default: gdb on PATH)")
+    parser.add_argument("--gdb", default=DEFAULT_GDB, metavar="PROGRAM", help="the gdb to use (default: gdb on PATH)")
 
 
 def find_debugger(program: str) -> GdbProgram:
@@ -124,7 +132,7 @@ def find_debugger(program: str) -> GdbProgram:
 
 def cuda_gdb_beside(program: str) -> GdbProgram | None:
     """The cuda-gdb on PATH, unless the user has named the one debugger that is meant."""
-    path = shutil.which("cuda-gdb") if program == _DEFAULT else None
+    path = shutil.which("cuda-gdb") if program == DEFAULT_GDB else None
     return GdbProgram(os.path.abspath(path)) if path else None
 
 

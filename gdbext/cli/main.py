@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -30,6 +31,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 30_000
 
 def main(argv: Sequence[str] | None = None) -> int:
     _replace_closed_streams()
+    if not os.environ.get("GDBEXT_DEBUG"):
+        warnings.simplefilter("ignore")  # PYTHONWARNINGS and PYTHONDEVMODE are meant for the user's programs
     # Most of a short run is imports, whose objects are no garbage.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
@@ -37,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except HelpShown:
         return 0
     except KeyboardInterrupt:
+        # A shell leaves its loop only if the signal itself ended the program. It cannot end PID 1.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.raise_signal(signal.SIGINT)
         return 128 + signal.SIGINT
     except BrokenPipeError:
         # Python flushes stdout once more at exit, and would complain.

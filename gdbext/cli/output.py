@@ -2,10 +2,11 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, nullcontext, suppress
+from typing import TYPE_CHECKING, BinaryIO
 
 from gdbext.cli.console import Console
 from gdbext.cli.failure import one_line
@@ -38,8 +39,13 @@ class Output:
         self._console = console
         self._one_line_each = one_line_each
         self._separator = ""
-        if self._path:
+        with self._writing():
+            self._stream = _stream_for(self._path) if self._path else None
+        if self._path and not self._stream:
             _refuse_binary(self._path)
+
+    def use_console(self) -> None:
+        self._path = None
 
     def emit(self, result: "Result", document: Document) -> None:
         if self.json:
@@ -78,14 +84,33 @@ class Output:
         if not self._path:
             self._console.write(text)
             return
+        data = text.encode(errors="backslashreplace")
+        # One unbuffered write, so that the reports of processes that share the file do not interleave.
+        with self._writing(), nullcontext(self._stream) if self._stream else open(self._path, "ab", 0) as file:
+            data = b"\n" * (not self._stream and _ends_within_a_line(self._path)) + data
+            while data:
+                data = data[file.write(data) :]
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            # One unbuffered write, so that the reports of processes that share the file do not interleave.
-            with open(self._path, "ab", buffering=0) as file:
-                data = text.encode(errors="backslashreplace")
-                while data:
-                    data = data[file.write(data) :]
+            yield
         except OSError as error:
             raise UsageError(f"cannot write to {self._path}: {error.strerror}", "Give -o another path.") from None
+
+
+def _stream_for(path: str) -> BinaryIO | None:
+    """What must be opened only once: a FIFO's reader leaves at its close, and /dev/stdout would lose its offset."""
+    if own := re.fullmatch(r"/dev/std(out|err)|/(?:dev|proc/self)/fd/(\d{1,9})", path):
+        return open(os.dup(int(own[2] or (1 if own[1] == "out" else 2))), "wb", 0)
+    return open(path, "ab", 0) if os.path.exists(path) and not os.path.isfile(path) else None
+
+
+def _ends_within_a_line(path: str) -> bool:
+    with suppress(OSError), open(path, "rb") as file:  # it may be empty, or for writing only
+        file.seek(-1, os.SEEK_END)
+        return file.read() != b"\n"
+    return False
 
 
 def _refuse_binary(path: str) -> None:

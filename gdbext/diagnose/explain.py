@@ -82,6 +82,7 @@ def explain(crash: Crash) -> Report:
         vector_usage=usage,
         signal=crash.signal,
         thread=crash.thread,
+        process=crash.process,
         cuda=crash.cuda if finding.verdict is Verdict.CUDA_ERROR else None,
         caller=crash.caller or crash.user_code,
         user_code=crash.user_code,

@@ -8,6 +8,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
 from gdbext.evidence.code.build import Build
 from gdbext.evidence.code.location import Location
+from gdbext.evidence.process import Process
 from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
@@ -79,6 +80,7 @@ class Report:
     python: tuple[PythonFrame, ...] | None = None
     user_code: Location | None = None
     """The nearest place in the user's own source: JSON's `caller`."""
+    process: Process | None = None
 
     @property
     def exit_code(self) -> int:

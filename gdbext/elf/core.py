@@ -9,15 +9,27 @@ from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import ET_CORE, PT_NOTE, Note, notes_in
 from gdbext.errors import InputError
 
-__all__ = ["CoreFile", "CoreThread", "Mapping", "Siginfo"]
+__all__ = [
+    "NT_AUXV",
+    "NT_FILE",
+    "NT_PRFPREG",
+    "NT_PRSTATUS",
+    "NT_SIGINFO",
+    "PRSTATUS",
+    "SIGINFO",
+    "CoreFile",
+    "CoreThread",
+    "Mapping",
+    "Siginfo",
+]
 
 MAX_NOTE_BYTES = 256 << 20
 
-_NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_SIGINFO, _NT_FILE = 1, 3, 6, 0x53494749, 0x46494C45
+NT_PRSTATUS, NT_PRFPREG, _NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 2, 3, 6, 0x53494749, 0x46494C45
 # elf_prstatus up to pr_reg: pr_cursig, pr_sighold, pr_pid
-_PRSTATUS = {4: "12x h 2x 4x I i 44x", 8: "12x h 2x 8x Q i 76x"}
+PRSTATUS = {4: "12x h 2x 4x I i 44x", 8: "12x h 2x 8x Q i 76x"}
 # siginfo_t: si_signo, si_code, then the union, which starts with si_addr or si_pid
-_SIGINFO = {4: "i 4x i", 8: "i 4x i 4x"}
+SIGINFO = {4: "i 4x i", 8: "i 4x i 4x"}
 _PSINFO_TAIL = "i 12x 16s 80s"  # elf_prpsinfo from pr_pid on; what precedes it differs between machines
 
 
@@ -64,6 +76,7 @@ class CoreFile:
         self.mappings: list[Mapping] = []
         self.pid: int | None = None
         self.command: str | None = None
+        self.name: str | None = None
         budget = MAX_NOTE_BYTES
         for segment in (s for s in elf.segments if s.type == PT_NOTE):
             data = elf.read_at(segment.offset, min(segment.file_size, budget))
@@ -93,11 +106,11 @@ class CoreFile:
         if note.owner not in (b"CORE", b"LINUX"):
             return
         readers = {
-            _NT_PRSTATUS: self._take_thread,
+            NT_PRSTATUS: self._take_thread,
             _NT_PRPSINFO: self._take_process,
-            _NT_AUXV: self._take_auxv,
-            _NT_SIGINFO: self._take_siginfo,
-            _NT_FILE: self._take_mappings,
+            NT_AUXV: self._take_auxv,
+            NT_SIGINFO: self._take_siginfo,
+            NT_FILE: self._take_mappings,
         }
         try:
             if note.type in readers:
@@ -110,14 +123,14 @@ class CoreFile:
     def _take_thread(self, data: bytes) -> None:
         header = self.header
         names = header.machine.registers
-        layout = f"{header.order}{_PRSTATUS[header.word_size]}{len(names)}{header.word}"
+        layout = f"{header.order}{PRSTATUS[header.word_size]}{len(names)}{header.word}"
         signal, blocked, thread_id, *values = struct.unpack_from(layout, data)
         self.threads.append(CoreThread(thread_id, signal, blocked, dict(zip(names, values, strict=True))))
 
     def _take_process(self, data: bytes) -> None:
         layout = struct.Struct(self.header.order + _PSINFO_TAIL)
-        self.pid, _, command = layout.unpack(data[-layout.size :])
-        self.command = command.split(b"\0")[0].decode(errors="surrogateescape").strip()
+        self.pid, *texts = layout.unpack(data[-layout.size :])
+        self.name, self.command = (text.split(b"\0")[0].decode(errors="surrogateescape").strip() for text in texts)
 
     def _take_auxv(self, data: bytes) -> None:
         for key, value in struct.iter_unpack(self.header.order + 2 * self.header.word, data):
@@ -126,7 +139,7 @@ class CoreFile:
             self.auxv[key] = value
 
     def _take_siginfo(self, data: bytes) -> None:
-        head = self.header.order + _SIGINFO[self.header.word_size]
+        head = self.header.order + SIGINFO[self.header.word_size]
         number, code, address = struct.unpack_from(head + self.header.word, data)
         sender = struct.unpack_from(head + "i", data)[-1]
         if self.threads:

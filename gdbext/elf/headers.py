@@ -15,7 +15,9 @@ __all__ = [
     "ET_CORE",
     "ET_EXEC",
     "ET_REL",
+    "FILE_HEADER",
     "MAGIC",
+    "PROGRAM_HEADER",
     "PT_DYNAMIC",
     "PT_GNU_EH_FRAME",
     "PT_INTERP",
@@ -57,9 +59,9 @@ _MAX_ID_BYTES = 128
 _IDENT_SIZE = 16
 _WORD_SIZES = {1: 4, 2: 8}  # EI_CLASS
 _BYTE_ORDERS = {1: "<", 2: ">"}  # EI_DATA
-_FILE_HEADER = {4: "HHIIIIIHHHHHH", 8: "HHIQQQIHHHHHH"}
+FILE_HEADER = {4: "HHIIIIIHHHHHH", 8: "HHIQQQIHHHHHH"}
 _SECTION_HEADER = {4: "10I", 8: "IIQQQQIIQQ"}
-_PROGRAM_HEADER = {4: "8I", 8: "IIQQQQQQ"}
+PROGRAM_HEADER = {4: "8I", 8: "IIQQQQQQ"}
 
 
 class Segment(NamedTuple):
@@ -133,7 +135,7 @@ class Header(NamedTuple):
         count = self.segment_count
         if count == _PN_XNUM:
             count = next((section.info for section in self._sections(read, 1)), 0)
-        rows = self._rows(read, _PROGRAM_HEADER, self.segment_offset, count)
+        rows = self._rows(read, PROGRAM_HEADER, self.segment_offset, count)
         if self.word_size == 8:
             return [Segment(kind, flags, at, address, *sizes) for kind, flags, at, address, _, *sizes in rows]
         return [Segment(kind, flags, at, address, f, m, align) for kind, at, address, _, f, m, flags, align in rows]
@@ -162,7 +164,7 @@ def read_header(read: Reader) -> Header | None:
     word_size, order = _WORD_SIZES.get(ident[4]), _BYTE_ORDERS.get(ident[5])
     if word_size is None or order is None:
         return None
-    layout = struct.Struct(order + _FILE_HEADER[word_size])
+    layout = struct.Struct(order + FILE_HEADER[word_size])
     data = read(_IDENT_SIZE, layout.size)
     if len(data) < layout.size:
         return None

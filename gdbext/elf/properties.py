@@ -4,7 +4,7 @@ import struct
 
 from gdbext.elf.file import ElfFile
 
-__all__ = ["claims_bti", "x86_level_needed", "x86_levels_needed"]
+__all__ = ["claims_bti", "x86_level_needed"]
 
 _NT_GNU_PROPERTY_TYPE_0 = (b"GNU", 5)
 _X86_ISA_1_NEEDED = 0xC0008002
@@ -12,13 +12,10 @@ _AARCH64_FEATURE_1_AND, _AARCH64_FEATURE_1_BTI = 0xC0000000, 1
 _LEVELS = {2: "x86-64-v2", 3: "x86-64-v3", 4: "x86-64-v4"}  # by highest bit; the first is the baseline
 
 
-def x86_levels_needed(elf: ElfFile) -> int:
-    """What `gcc -mneeded` or `ld -z x86-64-vN` marked the file with: a bit for each level."""
-    return _bits(elf, _X86_ISA_1_NEEDED) if elf.header.machine.name in ("x86_64", "i386") else 0
-
-
 def x86_level_needed(elf: ElfFile) -> str | None:
-    return _LEVELS.get(x86_levels_needed(elf).bit_length())
+    """What `gcc -mneeded` or `ld -z x86-64-vN` marked the file with."""
+    is_x86 = elf.header.machine.name in ("x86_64", "i386")
+    return _LEVELS.get(_bits(elf, _X86_ISA_1_NEEDED).bit_length()) if is_x86 else None
 
 
 def claims_bti(elf: ElfFile) -> bool:

@@ -13,11 +13,13 @@ from gdbext.evidence.code.build import build_of
 from gdbext.evidence.code.locate import locate, locate_fully, locate_user_code, package_of
 from gdbext.evidence.code.program import Function, Program
 from gdbext.evidence.code.source import Authorship, authorship_of
-from gdbext.evidence.crash import Crash, CudaRequest
+from gdbext.evidence.crash import Crash, CudaRequest, Pasted
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
+from gdbext.evidence.loader_message import refused_file
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.probe import guard_around, handler_waiting
+from gdbext.evidence.process import Process, process_of
 from gdbext.evidence.recorded_cpu import recorded_cpu
 from gdbext.evidence.targets.core import CoreTarget
 from gdbext.evidence.targets.target import Frame, Origin
@@ -57,6 +59,20 @@ class Collector:
             return replace(crash, warnings=(*crash.warnings, "gdb could not read this core's frames."))
         return replace(crash, backtrace=tuple(map(self._named, frames))) if frames else crash
 
+    def refusal(self) -> Crash | None:
+        """For a process that is exiting from within glibc's loader."""
+        sp = self.fault and self.fault.thread.sp
+        if not (self.fault and sp and (file := refused_file(self.target, sp))):
+            return None
+        return replace(self._bare(), process=self._process(self.fault), pasted=Pasted(refused_file=file))
+
+    @cached_property
+    def _environment(self) -> dict[str, str]:
+        return environment_of(self.program)
+
+    def _process(self, fault: Fault) -> Process:
+        return process_of(self.program, fault.thread.id, (fault.frame or fault.thread).sp, self._environment)
+
     def _named(self, frame: Frame) -> Frame:
         module = self.program.modules.at(frame.pc)
         return frame._replace(
@@ -79,6 +95,7 @@ class Collector:
         if fault is None:
             return self._bare()
         crash = replace(self._bare(), delivery=fault.delivery, signal=fault.signal, thread=fault.thread.id)
+        crash = replace(crash, process=self._process(fault))
         if fault.warning:
             crash = replace(crash, warnings=(*crash.warnings, fault.warning))
         if fault.pc is None:
@@ -151,7 +168,7 @@ class Collector:
             authorship=authorship_of(image.elf, address - image.bias, sysroot)
             if image and image.elf
             else Authorship.FOREIGN,
-            environment=environment_of(program) if instruction and instruction.needs else {},
+            environment=self._environment if instruction and instruction.needs else {},
         )
 
     def _may_be_cuda(self, crash: Crash) -> bool:

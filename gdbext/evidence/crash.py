@@ -14,6 +14,7 @@ from gdbext.evidence.code.program import Function
 from gdbext.evidence.code.source import Authorship
 from gdbext.evidence.fault import Delivery
 from gdbext.evidence.packages import Package
+from gdbext.evidence.process import Process
 from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Origin, Signal
 from gdbext.isa.instruction import Instruction
@@ -64,6 +65,7 @@ class Crash:
     signal: Signal | None = None
     pid: int | None = None
     thread: int | None = None
+    process: Process | None = None
     registers: Mapping[str, int] = field(default_factory=dict, repr=False)
     """Some of those at the fault."""
     instruction: Instruction | None = None

@@ -1,4 +1,4 @@
-"""The environment of the process, from its own memory. It holds secrets: show only variables picked by name."""
+"""The environment and the arguments of the process, from its own memory. They hold secrets: take care what is shown."""
 
 import os
 import re
@@ -9,7 +9,7 @@ from gdbext.elf.symbols import symbol_tables
 from gdbext.evidence.code.program import Program
 from gdbext.evidence.targets.target import AT_ENTRY, AT_EXECFN, AT_PLATFORM, Origin, Target, read_words
 
-__all__ = ["environment_of"]
+__all__ = ["arguments_of", "environment_of"]
 
 _AT_RANDOM = 25
 _LAST_AUXV_KEY = 63
@@ -28,11 +28,15 @@ def environment_of(program: Program) -> dict[str, str]:
         return {}
     pointers = _current(program)
     variables: dict[str, str] = {}
-    for text in _strings(target, _initial(target) if pointers is None else pointers):
+    for text in _strings(target, _initial(target)[1] if pointers is None else pointers):
         name, equals, value = os.fsdecode(text).partition("=")
         if name and equals:
             variables.setdefault(name, value)
     return variables
+
+
+def arguments_of(target: Target) -> list[str]:
+    return [os.fsdecode(text) for text in _strings(target, list(filter(None, _initial(target)[0])))]
 
 
 def _current(program: Program) -> list[int] | None:
@@ -77,14 +81,14 @@ def _array(target: Target, address: int) -> list[int] | None:
     return pointers
 
 
-def _initial(target: Target) -> list[int]:
-    """The stack starts as argc, argv, 0, envp, 0, auxv; these entries of auxv point at data above all that."""
+def _initial(target: Target) -> tuple[list[int], list[int]]:
+    """argv and envp. The stack starts as argc, argv, 0, envp, 0, auxv; these entries of auxv point above that."""
     for key in (key for key in (_AT_RANDOM, AT_PLATFORM, AT_EXECFN) if target.auxv.get(key)):
         for words in _below(target, target.auxv[key]):
             entry = next((at for at in range(len(words) - 1) if words[at : at + 2] == (key, target.auxv[key])), None)
             if entry is not None and (pointers := _before_auxv(words, entry)) is not None:
-                return pointers[:_MAX_VARIABLES]
-    return []
+                return pointers[0][:_MAX_VARIABLES], pointers[1][:_MAX_VARIABLES]
+    return [], []
 
 
 def _below(target: Target, address: int) -> Iterator[tuple[int, ...]]:
@@ -101,15 +105,17 @@ def _below(target: Target, address: int) -> Iterator[tuple[int, ...]]:
         yield struct.unpack(f"{target.order}{len(data) // size}{'Q' if size == 8 else 'I'}", data)
 
 
-def _before_auxv(words: tuple[int, ...], entry: int) -> list[int] | None:
+def _before_auxv(words: tuple[int, ...], entry: int) -> tuple[list[int], list[int]] | None:
     """Only argc tells where the arguments end: `unsetenv` leaves further nulls, and programs write some into argv."""
     while entry >= 2 and 0 < words[entry - 2] <= _LAST_AUXV_KEY:
         entry -= 2
     argc = next((at for at in range(entry - 1, -1, -1) if 0 < words[at] < entry - at), None)
     if argc is None:
         return None
-    rest = words[argc + 1 + words[argc] : entry]
-    return list(rest[1 : rest.index(0, 1)]) if len(rest) > 1 and rest[0] == rest[-1] == 0 else None
+    end = argc + 1 + words[argc]
+    rest = words[end:entry]
+    sound = len(rest) > 1 and rest[0] == rest[-1] == 0
+    return (list(words[argc + 1 : end]), list(rest[1 : rest.index(0, 1)])) if sound else None
 
 
 def _strings(target: Target, pointers: list[int]) -> Iterator[bytes]:

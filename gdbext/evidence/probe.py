@@ -15,7 +15,8 @@ from gdbext.evidence.code.calls import named_calls
 from gdbext.evidence.code.program import Function, Program
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.targets.core import CoreTarget
-from gdbext.evidence.targets.target import Frame, Origin, Target, read_words
+from gdbext.evidence.targets.procfs import in_mask, status_of
+from gdbext.evidence.targets.target import Frame, Target, read_words
 from gdbext.isa.instruction import Flow
 
 __all__ = ["ProbeGuard", "guard_around", "handler_waiting"]
@@ -52,15 +53,8 @@ def handler_waiting(target: Target) -> bool | None:
     """Whether a SIGILL at pc is still to reach a handler. A core of the kernel's or qemu's shows that it did not."""
     if isinstance(target, CoreTarget) and not target.core.by_gcore:
         return False
-    if target.origin is not Origin.PROCESS:
-        return None
-    try:
-        with open(f"/proc/{target.pid}/status", errors="replace") as file:
-            status = file.read()
-    except OSError:
-        return None
-    caught = re.search(r"^SigCgt:\s*(\w+)$", status, re.MULTILINE)
-    return bool(int(caught[1], 16) & 1 << (signal.SIGILL - 1)) if caught else None
+    status = status_of(target.proc_id) if target.proc_id else None
+    return in_mask(status, "SigCgt", signal.SIGILL) if status else None
 
 
 def guard_around(

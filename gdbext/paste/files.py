@@ -31,6 +31,7 @@ class _FileTarget:
 
     origin = Origin.FILE
     pid: int | None = None
+    proc_id: int | None = None
 
     def __init__(self, elf: ElfFile, bias: int) -> None:
         self.name, self.machine, self.order = elf.path, elf.header.machine, elf.header.order

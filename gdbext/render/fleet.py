@@ -9,12 +9,12 @@ from gdbext.render.phrases import short_name
 from gdbext.render.schema import Object
 from gdbext.words import counted
 
-__all__ = ["Fleet"]
+__all__ = ["FaultKind", "Fleet", "kind_of"]
 
 _LONGEST_FUNCTION = 48
 
 
-class _Group(NamedTuple):
+class FaultKind(NamedTuple):
     cause: str
     library: str
     function: str
@@ -25,8 +25,8 @@ class Fleet:
     """It keeps a count and one example for each group, so its size does not grow with the inputs."""
 
     def __init__(self) -> None:
-        self._counts: Counter[_Group] = Counter()
-        self._examples: dict[_Group, str] = {}
+        self._counts: Counter[FaultKind] = Counter()
+        self._examples: dict[FaultKind, str] = {}
         self._faults = self._unreadable = 0
 
     def __bool__(self) -> bool:
@@ -36,7 +36,7 @@ class Fleet:
         if "verdict" not in report:
             self._unreadable += 1
             return
-        group = _group(report)
+        group = kind_of(report)
         self._counts[group] += 1
         self._examples.setdefault(group, str(report["input"]))
         self._faults += report["verdict"] != "no-fault"
@@ -58,7 +58,7 @@ class Fleet:
             blocks.append(Paragraph(["`gdbext explain EXAMPLE` gives the full report on one, with what to do."]))
         return blocks
 
-    def _row(self, group: _Group) -> list[Span]:
+    def _row(self, group: FaultKind) -> list[Span]:
         name = short_name(group.function).text
         name = name if len(name) <= _LONGEST_FUNCTION else "..." + name[-_LONGEST_FUNCTION:]
         library, function = (Code(text) if text else "-" for text in (group.library, name))
@@ -72,10 +72,10 @@ class Fleet:
         ]
 
 
-def _group(report: Object) -> _Group:
+def kind_of(report: Object) -> FaultKind:
     verdict = report["verdict"]
     if verdict == "no-fault":
-        return _Group(verdict, "", "", "")
+        return FaultKind(verdict, "", "", "")
     cuda, cpu = report.get("cuda") or {}, report.get("cpu") or {}
     # The host's pc is in abort, whatever went wrong.
     on_host = cuda and not (cuda.get("kernel") or cuda.get("exception"))
@@ -86,7 +86,7 @@ def _group(report: Object) -> _Group:
         else report.get("missing") or report.get("disabled") or report.get("unknown")
     )
     detail = " ".join(str(word) for word in what or () if word)
-    return _Group(
+    return FaultKind(
         f"{verdict}: {detail}" if detail else verdict,
         os.path.basename(str(location.get("file") or "")),
         str(location.get("function") or (cuda.get("call") if on_host else location.get("offset")) or ""),

@@ -8,7 +8,7 @@ from gdbext.cpu.features import feature
 from gdbext.cpu.model import Cpu
 from gdbext.render.document import Code, Line, Marked, Span
 
-__all__ = ["cpu_in_brief", "in_plain_words", "joined", "marked", "short_name"]
+__all__ = ["cpu_in_brief", "in_plain_words", "joined", "marked", "short_command", "short_name"]
 
 _CPU_SOURCES = {
     "glibc": "as glibc recorded it in the {}",
@@ -19,6 +19,7 @@ _CPU_SOURCES = {
     "option": "as you named it",
 }
 _LONGEST_WHOLE_NAME, _LONGEST_NAME = 64, 160
+_LONGEST_COMMAND = 70
 _ELISIONS = (  # parameters first, then template arguments
     (re.compile(r"\((?!anonymous namespace|\))(?:[^()]|\([^()]*\))*\)"), "(...)"),
     (re.compile(r"(?<=\w)<.*>"), "<...>"),
@@ -62,6 +63,12 @@ def short_name(name: str, suffix: str = "") -> Code:
         if len(name) > _LONGEST_WHOLE_NAME:
             name = pattern.sub(ellipsis, name)
     return Code((name if len(name) <= _LONGEST_NAME else name[:_LONGEST_NAME] + "...") + suffix)
+
+
+def short_command(command: str) -> Code:
+    """Without the program's folder, and cut to fit a line. JSON has it whole."""
+    text = re.sub(r"^/[^\s']*/", "", command)
+    return Code(text if len(text) <= _LONGEST_COMMAND else text[: _LONGEST_COMMAND - 3] + "...")
 
 
 def cpu_in_brief(cpu: Cpu, origin: str | None) -> str:

@@ -24,7 +24,7 @@ from gdbext.render.document import (
     Steps,
     Table,
 )
-from gdbext.render.phrases import cpu_in_brief, in_plain_words, joined, marked, short_name
+from gdbext.render.phrases import cpu_in_brief, in_plain_words, joined, marked, short_command, short_name
 from gdbext.render.usage import usage_in_brief
 from gdbext.render.user_code import same_line, user_code_rows
 from gdbext.words import counted
@@ -88,6 +88,7 @@ def _evidence(report: Report) -> Iterator[Row]:
             yield "needs", _needs(instruction, report, lambda name: feature(report.arch or "", name).title)
     if report.location:
         yield from _where(report.location, report.user_code)
+    yield from _process(report)
     if report.verdict not in _CPU_IS_BESIDE_THE_POINT and (report.cpu or report.verdict is not Verdict.NO_FAULT):
         yield "cpu", [cpu_in_brief(report.cpu, report.origin) if report.cpu else "unknown"]
     for label, text in report.details.items():
@@ -108,6 +109,7 @@ def _cuda_evidence(report: Report) -> Iterator[Row]:
         yield from _where(report.location, report.user_code)
     elif report.caller and not (report.user_code and report.user_code.address == report.caller.address):
         yield from _where(report.caller, report.user_code, "called from")
+    yield from _process(report)
     for label, text_of_detail in report.details.items():
         yield label, [text_of_detail]
     if instruction and not fault:
@@ -115,6 +117,17 @@ def _cuda_evidence(report: Report) -> Iterator[Row]:
             "host pc",
             [_text(instruction), *_host_function(report), ". ", Marked("Not the cause of this error.", "quiet")],
         )
+
+
+def _process(report: Report) -> Iterator[Row]:
+    process = report.process
+    if process and process.test:
+        yield "test", [short_command(process.test)]
+    if process and process.command:
+        # A new thread has the program's name, until it is given another.
+        named = process.thread_name not in (None, process.test) and str(process.thread_name) not in process.command
+        thread: Line = [", in thread ", Code(str(process.thread_name))] if named else []
+        yield "process", [short_command(process.command), f" (pid {process.pid})" * bool(process.pid), *thread]
 
 
 def _host_function(report: Report) -> Line:

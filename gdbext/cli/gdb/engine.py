@@ -32,7 +32,6 @@ _COMMANDS = {
 _HOOKS = {
     "auto-explain": "gdbext.cli.gdb.auto_explain",
     "cuda-caught": "gdbext.cli.gdb.catch_cuda_error",
-    "run-report": "gdbext.cli.gdb.run_report",
 }
 _QUOTED_SCOPE = re.compile(r"(?<![^\s*&])'[^'\"]+'(?=::)")  # in 'file.c'::function the quotes are gdb syntax
 

@@ -1,6 +1,6 @@
 """Runs the user's command as a child of the launcher, which is the `gdbext run` process.
 
-gdb only attaches, so the command inherits nothing from gdb.
+A watcher only attaches, so the command inherits nothing from it.
 """
 
 import ctypes
@@ -8,17 +8,17 @@ import errno
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
 from gdbext.cli.console import StreamConsole
+from gdbext.cli.run import ptrace
 from gdbext.render.safe import printable
 
-__all__ = ["Command"]
+__all__ = ["Command", "close_descriptors"]
 
-_PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61  # linux/prctl.h
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # as in a shell
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 _RELAYED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
@@ -38,8 +38,8 @@ class Command:
         if self.pid == 0:
             try:
                 os.close(self._gate)
-                _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-                _prctl(_PR_SET_PTRACER, os.getppid())  # so that Yama lets gdb, a sibling process, attach
+                ptrace.die_with_parent()
+                ptrace.allow_tracers_below(os.getppid())
                 if os.read(gate, 1):
                     signal.signal(signal.SIGCHLD, on_child)
                     _reset_signals(mask)
@@ -47,6 +47,7 @@ class Command:
             finally:
                 os._exit(_NOT_EXECUTABLE)
         os.close(gate)
+        self._mask, self.interrupted = mask, False
         self._probe = _GroupSignalProbe()
 
     def start(self) -> None:
@@ -54,15 +55,28 @@ class Command:
             os.write(self._gate, b"\n")
 
     def wait(self) -> int:
-        """Returns the exit status as a shell gives it. Meanwhile forwards signals that reached only the launcher."""
-        while True:
-            ended, status = os.waitpid(self.pid, os.WNOHANG)
-            if ended:
-                return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-            number = signal.sigwait({*_RELAYED, signal.SIGCHLD})
+        """Returns the exit status as a shell gives it. Meanwhile forwards signals that reached only the launcher.
+
+        `interrupted` then says whether the command died of a Ctrl-C that the launcher got too."""
+        received = set()
+        while (status := self._reaped()) is None:
+            received.add(number := signal.sigwait({*_RELAYED, signal.SIGCHLD}))
             if number in _RELAYED and not (self._probe.got(number) and os.getpgid(self.pid) == os.getpgrp()):
                 with suppress(PermissionError):
                     os.kill(self.pid, number)
+        # What is pending was meant for the command. From here on, a signal may end the launcher.
+        while pending := signal.sigtimedwait(_RELAYED, 0):
+            received.add(signal.Signals(pending.si_signo))
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
+        self.interrupted = status == signal.SIGINT and signal.SIGINT in received
+        return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+    def _reaped(self) -> int | None:
+        """Of any child, as the first process of a PID namespace inherits the orphans."""
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == self.pid:
+                return ended[1]
+        return None
 
 
 class _GroupSignalProbe:
@@ -76,11 +90,9 @@ class _GroupSignalProbe:
         self._answers, answers = os.pipe()
         if os.fork() == 0:
             try:
-                os.dup2(questions, 0)
-                os.dup2(answers, 1)
-                os.closerange(2, max(map(int, os.listdir("/proc/self/fd"))) + 1)
-                while number := os.read(0, 1):
-                    os.write(1, b"y" if signal.sigtimedwait(number, _PROBE_SECONDS) else b"n")
+                close_descriptors(keep=(questions, answers))
+                while number := os.read(questions, 1):
+                    os.write(answers, b"y" if signal.sigtimedwait(number, _PROBE_SECONDS) else b"n")
             finally:
                 os._exit(0)
         os.close(questions)
@@ -92,8 +104,13 @@ class _GroupSignalProbe:
         return os.read(self._answers, 1) == b"y"
 
 
-def _prctl(option: int, value: int) -> None:
-    _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+def close_descriptors(keep: Collection[int], inherited_only: bool = False) -> None:
+    """So that a lock is released, and a pipe's other end sees it close, when the command closes its own copy."""
+    with open(os.devnull, "r+b") as nothing:
+        for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {*keep, nothing.fileno()}:
+            with suppress(OSError):  # that of the listing
+                if os.get_inheritable(descriptor) or not inherited_only:
+                    os.dup2(nothing.fileno(), descriptor, inheritable=descriptor <= 2)
 
 
 def _reset_signals(mask: set[int | signal.Signals]) -> None:

@@ -1,5 +1,7 @@
 """What `doctor` checks. A check returns what it found, or raises an error that says what to do."""
 
+import subprocess
+import sys
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -37,11 +39,12 @@ def run_checks(program: str) -> Iterator[Check]:
         else:
             yield from _check("cuda-gdb", partial(_startup, cuda_gdb, True))
     yield from _check("decoders", _decoders)
-    # gdbext works without pystack and without cores, so these are never failures.
+    # gdbext works without pystack, ptrace and cores, so these are never failures.
     if pystack_folder():
         yield Check("pystack", "ok", "installed, so reports show Python's frames")
     else:
         yield Check("pystack", "note", "absent or too old, so reports lack Python's frames; install `gdbext[python]`")
+    yield _tracing(program)
     cores = core_outlook()
     yield Check("cores", "ok" if cores.written else "note", cores.detail)
 
@@ -53,6 +56,14 @@ def _check(name: str, examine: Callable[[], str]) -> Generator[Check, None, bool
         check = Check(name, "failed", one_line(error))
     yield check
     return check.status == "ok"
+
+
+def _tracing(program: str) -> Check:
+    command = [sys.executable, "-m", "gdbext", "run", "--gdb", program, "--", "/bin/sh", "-c", ":"]
+    tried = subprocess.run(command, cwd="/", stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    if tried.returncode:
+        return Check("run", "note", "`gdbext run` cannot work: " + tried.stderr.strip().removeprefix("gdbext: "))
+    return Check("run", "ok", "ptrace is allowed, so `gdbext run` works")
 
 
 def _gdb(gdb: GdbProgram) -> str:

@@ -100,7 +100,7 @@ def _candidates(target: Target, module: Module, address: int, main: bool, search
     debugger = target.debugger
     paths = [(search.executable or debugger.executable if main else debugger.file_for(address), True)]
     if target.origin is Origin.PROCESS:
-        paths += [(f"/proc/{target.pid}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
+        paths += [(f"/proc/{target.proc_id}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
         paths.insert(0, (module.path, True))
     name = os.path.basename(module.path)
     paths += [(path, True) for path in search.files if os.path.basename(path) == name]

@@ -4,12 +4,11 @@ import os
 import re
 import time
 from itertools import islice
-from pathlib import Path
 
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 from gdbext.evidence.code.program import Program
-from gdbext.evidence.targets.target import Origin
+from gdbext.evidence.targets.procfs import read_proc, status_of
 
 __all__ = ["import_at"]
 
@@ -37,7 +36,7 @@ def import_at(program: Program, file: str, line: int, column: int) -> str | None
             if status.st_size > _MAX_FILE_BYTES or status.st_mtime > known_at:
                 return None
             data = next(islice(source, line - 1, None), b"")
-    except (InputError, OSError, ValueError):
+    except (InputError, OSError, ValueError, IndexError):
         return None
     text = " ".join(data[max(column, 0) :][:_MAX_LINE_BYTES].decode("utf-8-sig", errors="replace").split())
     if column <= 0 and re.match(r"[^#]*;[^#]*import", text):  # nothing says which of the line's imports was running
@@ -51,10 +50,10 @@ def import_at(program: Program, file: str, line: int, column: int) -> str | None
 def _source(program: Program, file: str) -> tuple[str, float]:
     """Where the file is here, and the time after which a change to it may not be what the process ran."""
     target, sysroot = program.target, program.search.sysroot
-    if target.origin is Origin.PROCESS:
-        fields = Path(f"/proc/{target.pid}/stat").read_bytes().rpartition(b")")[2].split()
+    if target.proc_id and (status := status_of(target.proc_id)):
+        fields = read_proc(status["Tgid"][0], "stat").rpartition(")")[2].split()
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[_STAT_START_TIME]) / os.sysconf("SC_CLK_TCK")
-        path = f"/proc/{target.pid}/{'root' if os.path.isabs(file) else 'cwd'}/{file}"
+        path = f"/proc/{target.proc_id}/{'root' if os.path.isabs(file) else 'cwd'}/{file}"
         return path, time.time() - age + _CLOCK_SLACK_SECONDS
     died = os.stat(target.name).st_mtime if os.path.isfile(target.name) else time.time()
     if sysroot and os.path.isabs(file):

@@ -91,8 +91,8 @@ class PythonStack:
 
 def _request(program: Program, core_path: str) -> dict[str, object] | None:
     target, modules = program.target, program.modules
-    if not isinstance(target, CoreTarget):
-        return {"pid": target.pid}
+    if not isinstance(target, CoreTarget) or not target.whole:
+        return {"pid": target.proc_id}
     main = next(filter(modules.is_main, modules.all), None)
     if main is None or _names_a_special_file(target, modules):
         return None

@@ -19,6 +19,9 @@ class CoreTarget:
         self.machine = core.header.machine
         self.order = core.header.order
         self.pid = core.pid
+        self.proc_id: int | None = None
+        self.whole = True
+        """The core file has all the memory that `read` gives."""
         self.auxv: Mapping[int, int] = core.auxv if AT_PHDR in core.auxv else auxv_on_stack(core)
         self.debugger = debugger or Debugger()
         self.regions: Sequence[Region] = [

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from gdbext.elf.core import Mapping as FileMapping
@@ -13,6 +12,7 @@ from gdbext.elf.machines import machine_named
 from gdbext.errors import InputError
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.targets.channel import Channel
+from gdbext.evidence.targets.procfs import read_proc
 from gdbext.evidence.targets.target import AT_ENTRY, SIGNALS, Debugger, Origin, Region, Signal, Thread
 
 __all__ = ["LiveTarget"]
@@ -31,6 +31,7 @@ class LiveTarget:
         self.machine = machine_named(state["architecture"])
         self.order = ">" if self.machine.name in ("s390x", "ppc", "sparc64") else "<"
         self.pid: int | None = state["pid"] or None
+        self.proc_id: int | None = state["selected_thread"] if origin is Origin.PROCESS else None
         self.name: str = debugger.executable or f"process {self.pid}"
         self.warnings: Sequence[str] = []
         self.auxv: Mapping[int, int] = {}
@@ -93,10 +94,7 @@ class LiveTarget:
         return self._channel.try_ask("listing", command) or ""
 
     def _read_maps(self) -> None:
-        try:
-            text = Path(f"/proc/{self._state['selected_thread']}/maps").read_text(errors="surrogateescape")
-        except OSError:
-            return
+        text = read_proc(self._state["selected_thread"], "maps")
         rows = [(int(a, 16), int(b, 16), x == "x", int(o, 16), path) for a, b, x, o, path in _MAPS_ROW.findall(text)]
         self.regions = [Region(start, end, executable) for start, end, executable, _, _ in rows]
         self.mappings = [

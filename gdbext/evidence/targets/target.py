@@ -126,6 +126,8 @@ class Target(Protocol):
     machine: Machine
     order: str
     pid: int | None
+    proc_id: int | None
+    """For a live process on this machine, the number in /proc of a thread that has not ended."""
     auxv: Mapping[int, int]
     mappings: Sequence[FileMapping]
     """Empty where the target lists none; modules then come from the dynamic loader's `link_map`."""

@@ -164,14 +164,123 @@ def test_a_wrapper_that_passes_on_the_signal_of_its_child_adds_no_report(faulty)
     assert (result.status, [report["missing"] for report in reports(result)]) == (132, [["avx512er"]])
 
 
-@pytest.mark.parametrize("name", ["KILL", pytest.param("STOP", marks=pytest.mark.wide)])
-def test_the_command_goes_on_when_gdb_dies_or_hangs(name):
+@pytest.mark.parametrize("name", ["KILL", "STOP"])
+def test_the_command_goes_on_when_its_tracer_dies_or_hangs(name):
     script = (
-        "gdb=$(sed -n 's/^TracerPid:.//p' /proc/$$/status); test $gdb -gt 1 || exit\n"
-        f"kill -{name} $gdb; /bin/echo went on; exit 9"
+        "tracer=$(sed -n 's/^TracerPid:.//p' /proc/$$/status); test $tracer -gt 1 || exit\n"
+        f"kill -{name} $tracer; /bin/echo went on; exit 9"
     )
     result = gdbext("run", "sh", "-c", script)
-    assert (result.status, result.stdout, result.stderr.count("gdb failed")) == (9, "went on\n", 1)
+    assert (result.status, result.stdout, result.stderr.count("unwatched")) == (9, "went on\n", 1)
+
+
+@native
+@pytest.mark.parametrize(("deed", "count"), [("exit 1", 1), ("kill -KILL $PPID", 0), ("kill -STOP $PPID", 0)])
+def test_the_command_goes_on_whatever_gdb_does(faulty, deed, count):
+    Path("gdb").write_text(f'#!/bin/sh\ntest "$1" = --version && exec echo GNU gdb 13\n{deed}\n')
+    Path("gdb").chmod(0o755)
+    result = gdbext("run", "--json", "--gdb", "./gdb", "sh", "-c", f"{faulty}; echo $?")
+    assert (result.status, result.stdout, len(reports(result))) == (0, "132\n", count)
+    assert result.stderr.count("gdbext: cannot explain") == 1 - count
+
+
+@native
+def test_a_thread_that_faults_is_not_overtaken_by_one_that_exits(build):
+    source = build.source(
+        "#include <pthread.h>\n#include <unistd.h>\nvoid *fault(void *_) { __builtin_trap(); }\n"
+        "int main(void) { pthread_t t; pthread_create(&t, 0, fault, 0); pthread_join(t, 0); return 0; }"
+    )
+    result = gdbext("run", "--json", build.program(source, flags=["-pthread"]))
+    assert (result.status, [report["location"]["function"] for report in reports(result)]) == (132, ["fault"])
+
+
+@native
+def test_a_handler_that_crashes_does_not_hide_the_fault(build):
+    source = build.source(
+        "#include <signal.h>\nvoid crash(int _) { *(volatile int *)8 = 1; }\n"
+        "int main(void) { signal(SIGILL, crash); __builtin_trap(); }"
+    )
+    result = gdbext("run", "--json", build.program(source))
+    assert (result.status, [report["verdict"] for report in reports(result)]) == (139, ["deliberate-trap"])
+
+
+@native
+def test_a_32_bit_program(build):
+    result = gdbext("run", "--json", build.program("sigill_handlers.c", "i386", flags=["-static"]), "abort")
+    assert [(r["arch"], r["missing"], r["location"]["function"]) for r in reports(result)] == [
+        ("i386", ["avx512er"], "fault")
+    ]
+
+
+def test_sigstop_holds_a_process_until_sigcont():
+    script = "sleep 0.5 & kill -STOP $!; sleep 1; grep -c 'State:.[tT]' /proc/$!/status; kill -CONT $!; wait $!"
+    assert gdbext("run", "sh", "-c", script) == process.run("sh", "-c", script)
+
+
+def in_a_namespace(*options):
+    command = [tools.require("unshare"), *(["--map-root-user"] * bool(os.getuid())), "--pid", "--fork", *options]
+    if process.run(*command, "true").status:
+        pytest.skip("this system allows no PID namespace")
+    return command
+
+
+@native
+@pytest.mark.parametrize("options", [[], ["--mount-proc"]])
+@pytest.mark.parametrize("first", ["gdbext", "the program"])
+def test_the_first_process_of_a_namespace(faulty, first, options):
+    parts = [in_a_namespace(*options), [*RUN, "--json", "--"]]
+    command = [word for part in (parts if first == "gdbext" else parts[::-1]) for word in part]
+    result = process.run(*command, faulty, timeout=60)
+    assert [report["location"]["function"] for report in reports(result)] == ["fault"]
+    assert result.status in (132, -signal.SIGILL)
+
+
+def test_a_segmentation_fault_ends_the_first_process_of_a_namespace():
+    command = [*in_a_namespace(), sys.executable, "-c", "import ctypes; ctypes.string_at(8)"]
+    assert gdbext("run", *command, timeout=60).status == 128 + signal.SIGSEGV
+
+
+def test_a_descriptor_that_the_command_closes_is_released():
+    script = 'exec 9>lock; flock 9; exec "$@" sh -c "exec 9>&-; flock -n lock true"'
+    process.run("sh", "-c", script, "sh", *RUN).check()
+
+
+@native
+def test_reports_and_output_may_share_a_file(faulty):
+    script = f'"$@" --json -o /dev/stdout sh -c "echo before; {faulty}; sleep 0.5; echo after" > out'
+    process.run("sh", "-c", script, "sh", *RUN).check()
+    before, record, after = Path("out").read_text().splitlines()
+    assert (before, json.loads(record)["missing"], after) == ("before", ["avx512er"], "after")
+
+
+@native
+def test_reports_reach_the_one_reader_of_a_fifo(faulty):
+    os.mkfifo("fifo")
+    result = process.run("sh", "-c", f'cat fifo & "$@" --json -o fifo sh -c "{faulty}; {faulty}"; wait', "sh", *RUN)
+    assert [json.loads(line)["missing"] for line in result.stdout.splitlines()] == [["avx512er"]] * 2
+
+
+@native
+def test_a_report_starts_a_line_of_its_own(faulty):
+    Path("saved").write_text("{}")
+    gdbext("run", "--json", "-o", "saved", faulty)
+    assert [bool(json.loads(line)) for line in Path("saved").read_text().splitlines()] == [False, True]
+
+
+@native
+@pytest.mark.parametrize("setting", [{"PYTHONWARNINGS": "error"}, {"PYTHONDEVMODE": "1"}])
+def test_pythons_settings_are_for_the_command_alone(faulty, setting):
+    result = gdbext("run", "--json", "sh", "-c", f"printenv {' '.join(setting)}; exec {faulty}", env=setting)
+    assert (result.stdout.split(), json.loads(result.stderr)["missing"]) == ([*setting.values()], ["avx512er"])
+
+
+@pytest.mark.parametrize("command", ["run -- sh -c 'echo wait; exec sleep 30'", "explain -"])
+def test_ctrl_c_ends_a_shells_loop(command):
+    script = f"for i in 1 2; do {sys.executable} -m gdbext {command}; echo went on; done"
+    with pexpect.spawn("bash", ["-c", script], timeout=30, env=process.environment()) as shell:
+        shell.expect("wait|Ctrl-D")
+        shell.sendcontrol("c")
+        assert b"went on" not in shell.read()
 
 
 @native
@@ -235,6 +344,16 @@ def test_a_file_that_the_loader_refuses_gets_the_report_of_the_loaders_message(b
     assert report["summary"] == pasted["summary"]
 
 
+@native
+def test_a_marked_program_that_fails_for_a_missing_library_gets_no_report(build, tmp_path):
+    source = build.source("int main(void) { return 0; }")
+    library = build.library(source, name="libgone.so")
+    program = build.program(source, flags=["-Wl,-z,x86-64-v2"], libraries=[library]).copy_to(tmp_path / "copy")
+    beyond_every_level(program.path)
+    program.path.with_name("libgone.so").unlink()
+    assert gdbext("run", program) == process.run(program)
+
+
 def test_it_returns_with_the_command_and_leaves_background_children_running():
     os.mkfifo("gate")
     gdbext("run", "sh", "-c", "(read line < gate; /bin/echo $line > seen) > /dev/null 2>&1 & sleep 0.1").check()
@@ -276,21 +395,21 @@ def test_the_command_has_the_terminal_and_obeys_ctrl_z_and_ctrl_c():
         ticks = Path("ticks").read_text()
         time.sleep(0.3)
         assert Path("ticks").read_text() == ticks
-        shell.sendline("fg; echo status $?")
+        shell.sendline("fg")
         eventually(lambda: Path("ticks").read_text() != ticks)
         shell.sendcontrol("c")
         shell.expect("KeyboardInterrupt")
+        shell.sendline("echo status $?")
         shell.expect("status 130")
 
 
 @native
 @pytest.mark.wide
 @pytest.mark.parametrize("version", gdb.VERSIONS)
-def test_every_gdb_explains_the_command_and_either_its_children_or_why_not(faulty, version):
+def test_every_gdb_explains_the_command_and_its_children(faulty, version):
     run = ("run", "--json", "--gdb", gdb.version(version))
     for mode, status in [("unhandled", 132), ("raise", 132)]:
         result = gdbext(*run, faulty, mode)
         assert (result.status, json.loads(result.stderr)["missing"]) == (status, ["avx512er"])
     result = gdbext(*run, "sh", "-c", f"{faulty}; /bin/true; exit 9")
-    follows = float(version) >= 13
-    assert (result.status, len(reports(result)), result.stderr.count("gdb 13 or later")) == (9, follows, not follows)
+    assert (result.status, len(reports(result))) == (9, 1)

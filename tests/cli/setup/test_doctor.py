@@ -1,4 +1,5 @@
 import resource
+import sys
 
 import pytest
 
@@ -26,13 +27,20 @@ def failures(*arguments, **options):
 def test_after_install_every_check_passes():
     gdbext("install").check()
     rows = [line.split()[:2] for line in gdbext("doctor").check().stdout.splitlines()]
-    assert rows[:-1] == [["ok", name] for name in ("gdb", "python", "engine", "start-up", "decoders", "pystack")]
+    assert rows[:-1] == [["ok", name] for name in ("gdb", "python", "engine", "start-up", "decoders", "pystack", "run")]
     assert rows[-1][1] == "cores"
 
 
 def test_before_install_it_says_to_install_and_changes_nothing(home):
     assert failures() == {"start-up": f"{home}/.gdbinit does not load gdbext. Run `gdbext install`."}
     assert list(home.iterdir()) == []
+
+
+def test_it_says_where_a_command_cannot_be_traced():
+    """A process has one tracer."""
+    checks = gdbext("run", sys.executable, "-m", "gdbext", "doctor", "--json").json["checks"]
+    [check] = (check for check in checks if check["name"] == "run")
+    assert check["status"] == "note" and "cannot work" in check["detail"] and "ptrace" in check["detail"]
 
 
 def test_a_stale_path_is_named(gdbinit):

@@ -1,0 +1,115 @@
+"""The watcher that traces the command. The tracer is a process of its own, and so is each examiner that it starts.
+
+They write JSON lines to one pipe: first `true`, then reports and notices, and last `true` again.
+"""
+
+import fcntl
+import json
+import os
+import signal
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+from gdbext.cli.failure import one_line
+from gdbext.cli.run import ptrace
+from gdbext.cli.run.examiner import Inquiry, examine
+from gdbext.cli.run.process import close_descriptors
+from gdbext.cli.run.tracer import Ending, ProcessTracer
+from gdbext.cli.run.watcher import Tell
+from gdbext.errors import SetupError
+from gdbext.evidence.targets.held import HeldThread
+from gdbext.workers import cores
+
+__all__ = ["TracingWatcher"]
+
+_EXAMINER_SECONDS = 600
+_LOST = "the tracer was killed, so the command goes on unwatched."
+
+
+class TracingWatcher:
+    def __init__(self, inquiry: Inquiry) -> None:
+        self._inquiry = inquiry
+
+    def attach(self, pid: int, tell: Tell) -> None:
+        ours, self._pipe = os.pipe()
+        tracer = _forked(lambda: self._trace(pid))
+        os.close(self._pipe)
+        self._lines = os.fdopen(ours)
+        attached = json.loads(self._lines.readline() or '"it was killed"')
+        if attached is not True:
+            raise SetupError(
+                f"gdbext may not trace the command ({attached})",
+                "Allow ptrace (in Docker: --cap-add SYS_PTRACE), or give a core to `gdbext explain`.",
+            )
+        threading.Thread(target=_kill_if_stopped, args=(tracer,), daemon=True).start()
+        self._relay = threading.Thread(target=self._read, args=(tell,), daemon=True)
+        self._relay.start()
+
+    def finish(self) -> None:
+        self._relay.join()
+
+    def _read(self, tell: Tell) -> None:
+        for line in self._lines:
+            with suppress(ValueError):  # an examiner was killed as it wrote
+                message = json.loads(line)
+                if message is True:
+                    return
+                tell(message)
+        tell(_LOST)
+
+    def _trace(self, pid: int) -> None:
+        os.setsid()  # away from the terminal, and its Ctrl-Z
+        close_descriptors(keep=[self._pipe, *[2] * bool(os.environ.get("GDBEXT_DEBUG"))])
+        try:
+            ptrace.seize(pid)
+        except OSError as error:
+            return self._send(error.strerror, start="")
+        self._send(True, start="")
+        ProcessTracer(pid, self._start_examiner, self._on_lost_examiner, cores()).run()
+        return self._send(True)
+
+    def _start_examiner(self, ending: Ending) -> int:
+        registers = ptrace.register_sets(ending.thread)
+        with open(f"/proc/{ending.proc_id}/mem", "rb") as memory:
+            thread = HeldThread(ending.proc_id, ending.signal, registers, memory.fileno())
+            return _forked(lambda: self._examine(ending, thread))
+
+    def _examine(self, ending: Ending, thread: HeldThread) -> None:
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        signal.alarm(_EXAMINER_SECONDS)
+        try:
+            if report := examine(ending, thread, self._inquiry):
+                self._send(report)
+        except Exception as error:
+            self._on_lost_examiner(ending, one_line(error))
+
+    def _on_lost_examiner(self, ending: Ending, why: str) -> None:
+        if ending.took_sigill or ending.signal:
+            self._send(f"cannot explain how process {ending.thread} ended: {why}")
+
+    def _send(self, message: object, start: str = "\n") -> None:
+        with open(self._pipe, "w", closefd=False) as pipe:
+            fcntl.lockf(pipe, fcntl.LOCK_EX)
+            print(start + json.dumps(message), file=pipe, flush=True)
+            fcntl.lockf(pipe, fcntl.LOCK_UN)
+
+
+def _forked(work: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        ptrace.die_with_parent()
+        work()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def _kill_if_stopped(tracer: int) -> None:
+    """A stopped tracer would hold up the command, and a dead one does not."""
+    with suppress(ChildProcessError):  # it has been waited for
+        event = os.waitid(os.P_PID, tracer, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+        if event and event.si_code == os.CLD_STOPPED:
+            os.kill(tracer, signal.SIGKILL)

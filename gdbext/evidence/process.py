@@ -1,0 +1,83 @@
+"""Which process crashed, and which test it was running."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gdbext.evidence.code.program import Program
+from gdbext.evidence.environment import arguments_of
+from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.procfs import read_proc
+from gdbext.evidence.targets.target import AT_ENTRY, Origin, Target, read_words
+from gdbext.masking import masked, masked_words
+
+__all__ = ["Process", "process_of"]
+
+_LONGEST_TEXT = 2000
+_TEST_VARIABLES = ("PYTEST_CURRENT_TEST", "NEXTEST_TEST_NAME")
+_PYTEST_PHASE = re.compile(r" \((?:setup|call|teardown)\)$")
+_LIBTEST = b"RUST_TEST_THREADS"
+_RUST_PATH = re.compile(rb"(?!main\0)[A-Za-z_][\w:#]*\0")
+_STACK_BYTES = 1 << 16
+_THREAD_WORDS = 8
+
+
+@dataclass(frozen=True)
+class Process:
+    """The process that crashed. Tokens and passwords are masked."""
+
+    pid: int | None = None
+    command: str | None = None
+    thread_name: str | None = None
+    test: str | None = None
+
+
+def process_of(program: Program, thread: int, sp: int | None, environment: Mapping[str, str]) -> Process:
+    target = program.target
+    core = target.core if isinstance(target, CoreTarget) else None
+    words = arguments_of(target) or (core.command.split() if core and core.command else [])
+    # Linux keeps the first 15 bytes of a thread's name, and a core has only the main thread's.
+    name = read_proc(target.proc_id, f"task/{target.proc_id if core else thread}/comm")[:-1] if target.proc_id else None
+    if core and thread == target.pid:
+        name = name or core.name
+    test = next(filter(None, map(environment.get, _TEST_VARIABLES)), None)
+    if sp and thread != target.pid and (rust := _rust_test(program, sp, name or "")):
+        name = test = rust
+    return Process(
+        None if target.origin is Origin.REMOTE and target.pid == 1 else target.pid,  # qemu's stub says 1 of any
+        _joined(masked_words([word[:_LONGEST_TEXT] for word in words[:_LONGEST_TEXT]])) or None,
+        name or None,
+        masked(_PYTEST_PHASE.sub("", test)[:_LONGEST_TEXT]) if test else None,
+    )
+
+
+def _joined(words: list[str]) -> str:
+    """A program that sets its own title leaves that as one word, and empty ones after it."""
+    while words and not words[-1]:
+        words.pop()
+    plain = re.compile(r"[\w@%+=:,./*-]+")
+    return " ".join(w if len(words) == 1 or plain.fullmatch(w) else shlex.quote(w) for w in words)[:_LONGEST_TEXT]
+
+
+def _rust_test(program: Program, sp: int, start: str) -> str | None:
+    """Rust's test harness names each thread after its test. `start` is what Linux kept of that name."""
+    image = program.image_at(program.target.auxv.get(AT_ENTRY, 0))
+    constants = image and image.elf and image.elf.section(".rodata")
+    if not (image and image.elf and constants):
+        return None
+    if image.elf.data.find(_LIBTEST, constants.offset, constants.offset + constants.size) < 0:
+        return None
+    names = {name for name in _rust_thread_names(program.target, sp) if name.startswith(start)}
+    return names.pop() if len(names) == 1 else None
+
+
+def _rust_thread_names(target: Target, sp: int) -> Iterator[str]:
+    """A thread's outer frames point at its `Thread`: an `Arc`, so two counts, and then a `CString` among its fields."""
+    end = next((region.end for region in target.regions if region.start <= sp < region.end), sp)
+    for pointer in set(read_words(target, sp, min(end - sp, _STACK_BYTES) // target.machine.word_size)):
+        strong, weak, *fields = [*read_words(target, pointer, _THREAD_WORDS), 0, 0] if pointer >> 16 else (0, 0)
+        if 0 < strong < _THREAD_WORDS and weak == 1:
+            texts = (target.read(at, size) for at, size in pairwise(fields) if size < _LONGEST_TEXT)
+            yield from (text[:-1].decode() for text in texts if _RUST_PATH.fullmatch(text))

@@ -1,0 +1,126 @@
+"""A thread that a tracer holds as its process ends.
+
+gdb and pystack cannot attach to a process that has a tracer, so they get a core file of it. gdbext reads the process.
+"""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from gdbext.elf.core import CoreFile, Siginfo
+from gdbext.elf.core import Mapping as FileMapping
+from gdbext.elf.core_writer import process_notes, thread_notes, write_headers
+from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import PT_LOAD, Segment
+from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.procfs import read_proc, status_of
+from gdbext.evidence.targets.target import Origin
+
+__all__ = ["HeldTarget", "HeldThread"]
+
+_MAX_COPIED_BYTES = 1 << 30
+_MAX_AREA_BYTES = 16 << 30  # of addresses: a sanitizer reserves terabytes, and even their page table is slow to read
+_HEAP_START_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 22
+_AREA = re.compile(r"^(\w+)-(\w+) (...). (\w+) \S+ \d+ *(.*)\n((?:\w+:.*\n)*)", re.MULTILINE)
+_WRITTEN = re.compile(r"^(?:Anonymous|Swap): *(\d+) kB", re.MULTILINE)
+_DEVICE_OR_SECRET = re.compile(r"^VmFlags:.* (io|pf|dd)\b", re.MULTILINE)
+_IN_MEMORY_OR_SWAP = re.compile(rb"[\x40-\xff]+")  # bits 63 and 62 of each entry of pagemap
+
+
+class HeldThread(NamedTuple):
+    """What only the tracer can get."""
+
+    proc_id: int
+    signal: Siginfo | None
+    """The one that ends the process, if this thread took it."""
+    register_sets: Mapping[int, bytes]
+    memory: int
+    """A descriptor of /proc/ID/mem. Under Yama, no process but the tracer and the ancestors may open that."""
+
+
+class _Area(NamedTuple):
+    """An entry of /proc/ID/smaps."""
+
+    start: int
+    end: int
+    permissions: str
+    offset: int
+    path: str
+    written: int
+    """How many of its bytes no file holds."""
+
+
+class HeldTarget(CoreTarget):
+    def __init__(self, thread: HeldThread, core_file: BinaryIO) -> None:
+        """Fills the empty `core_file`, which `core_path` then names."""
+        folder, status = f"/proc/{thread.proc_id}", status_of(thread.proc_id)
+        header, areas = ElfFile(f"{folder}/exe").header, list(_areas(thread.proc_id))
+        blocked, auxv = int(status["SigBlk"][0], 16), Path(f"{folder}/auxv").read_bytes()
+        notes = [
+            *thread_notes(header, int(status["NSpid"][-1]), thread.signal, blocked, thread.register_sets),
+            *process_notes(header, auxv, [FileMapping(*a[:2], a.offset, a.path) for a in areas if a.path[:1] == "/"]),
+        ]
+        sizes = _sizes_to_copy(areas)
+        loads = write_headers(core_file, header, notes, [_segment(area, sizes[area]) for area in areas])
+        for area, load in zip(areas, loads, strict=False):
+            for start, end in _filled(thread.proc_id, area, load.file_size):
+                with suppress(OSError):  # it has no pages to read, as past a file's end
+                    data = os.pread(thread.memory, end - start, start)
+                    os.pwrite(core_file.fileno(), data, load.offset + start - area.start)
+        self.core_path = f"/proc/{status_of('self')['Pid'][0]}/fd/{core_file.fileno()}"
+        super().__init__(CoreFile(ElfFile(self.core_path)), os.readlink(f"{folder}/exe"))
+        self.origin, self.pid, self.proc_id = Origin.PROCESS, int(status["NStgid"][-1]), thread.proc_id
+        self.whole = all(sizes[area] == area.end - area.start for area in areas if area.written)
+        self._memory = thread.memory
+
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            return os.pread(self._memory, size, address)
+        except (OSError, OverflowError):
+            return b""
+
+
+def _areas(proc_id: int) -> Iterator[_Area]:
+    for start, end, permissions, offset, path, rows in _AREA.findall(read_proc(proc_id, "smaps")):
+        written = 0 if _DEVICE_OR_SECRET.search(rows) else sum(int(size) << 10 for size in _WRITTEN.findall(rows))
+        yield _Area(int(start, 16), int(end, 16), permissions, int(offset, 16), path.replace("\\012", "\n"), written)
+
+
+def _sizes_to_copy(areas: list[_Area]) -> dict[_Area, int]:
+    """What Linux puts in a core, up to a limit. The smaller areas come first, as stacks and variables are in those."""
+    sizes, total = {}, 0
+    for area in sorted(areas, key=lambda area: area.written):
+        size = area.end - area.start
+        total += area.written
+        if area.path == "[vdso]" or (area.written and total <= _MAX_COPIED_BYTES and size <= _MAX_AREA_BYTES):
+            sizes[area] = size
+        elif area.path == "[heap]":  # the loader's list of libraries is mostly near its start
+            sizes[area] = min(size, _HEAP_START_BYTES)
+        else:
+            is_file = area.offset == 0 and os.path.isfile(area.path)
+            sizes[area] = mmap.PAGESIZE if is_file else 0  # for the ELF header
+    return sizes
+
+
+def _segment(area: _Area, file_size: int) -> Segment:
+    flags = sum(bit for bit, letter in zip((4, 2, 1), area.permissions, strict=True) if letter != "-")
+    return Segment(PT_LOAD, flags, 0, area.start, file_size, area.end - area.start, mmap.PAGESIZE)
+
+
+def _filled(proc_id: int, area: _Area, size: int) -> Iterator[tuple[int, int]]:
+    """The parts of an area's first bytes that may hold more than zeros."""
+    runs = [(0, size)]
+    if size and area.written and not area.path.startswith("/"):
+        with open(f"/proc/{proc_id}/pagemap", "rb", buffering=0) as pagemap:
+            entries = os.pread(pagemap.fileno(), size // mmap.PAGESIZE * 8, area.start // mmap.PAGESIZE * 8)
+        flags = bytes(entry >> 56 for entry in memoryview(entries).cast("Q"))
+        runs = [(run.start() * mmap.PAGESIZE, run.end() * mmap.PAGESIZE) for run in _IN_MEMORY_OR_SWAP.finditer(flags)]
+    for start, end in runs:
+        yield from (
+            (area.start + at, area.start + min(at + _CHUNK_BYTES, end)) for at in range(start, end, _CHUNK_BYTES)
+        )

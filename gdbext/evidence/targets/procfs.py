@@ -1,0 +1,40 @@
+"""What Linux says about a thread on this machine, as proc(5) describes it. A thread may be gone at any time."""
+
+import os
+from pathlib import Path
+
+__all__ = ["in_mask", "proc_id_of", "read_proc", "status_of"]
+
+
+def read_proc(proc_id: int | str, name: str) -> str:
+    """Empty if the thread is gone."""
+    try:
+        return os.fsdecode(Path(f"/proc/{proc_id}/{name}").read_bytes())
+    except OSError:
+        return ""
+
+
+def status_of(proc_id: int | str) -> dict[str, list[str]]:
+    """The words of each row. `NSpid` and `NStgid` have a number for each PID namespace, the thread's own last."""
+    rows = (line.partition(":") for line in read_proc(proc_id, "status").split("\n"))
+    status = {name: value.split() for name, _, value in rows if name}
+    return {"NSpid": status["Pid"], "NStgid": status["Tgid"], **status} if status else {}
+
+
+def in_mask(status: dict[str, list[str]], name: str, number: int) -> bool:
+    """Whether a signal is in a mask such as `SigCgt`."""
+    return bool(int(status.get(name, ["0"])[0], 16) >> (number - 1) & 1)
+
+
+def proc_id_of(tracee: int) -> int:
+    """A tracee's number in /proc, which is another in a PID namespace that has no /proc of its own."""
+    own = status_of("self")
+    depth = len(own["NSpid"])
+    if depth == 1:
+        return tracee
+    threads = (int(path.name) for path in Path("/proc").glob("[0-9]*/task/*"))
+    for proc_id in threads:
+        status = status_of(proc_id)
+        if status.get("TracerPid") == own["Pid"] and status["NSpid"][depth - 1] == str(tracee):
+            return proc_id
+    raise ProcessLookupError(tracee)
