@@ -23,18 +23,22 @@ _PATTERNS = (
     r"()(?<![\w-])(?:(?:gh[opsur]_|github_pat_|hf_|glpat-|sk-|[sr]k_live_|xox[abprs]-|pypi-|npm_|AIza)[\w-]{16,}"
     r"|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]+\.[\w-]+\.[\w-]+)",
 )
+# A part of each of those. Compiling them takes longer than reading a core's notes, and most texts have none.
+_SUSPECT = re.compile(r"token|secret|pass|cred|key|pw|auth|cookie|bearer|sig|://|[\w-]{19}|eyj")
 # By program, its options for a password whose names do not say so.
 _SHORT_OPTIONS = {"mysql": "-p", "mysqldump": "-p", "mariadb": "-p", "sshpass": "-p", "redis-cli": "-a", "curl": "-u"}
 
 
 def masked(text: str) -> str:
-    for pattern in _PATTERNS:
+    for pattern in _PATTERNS if _SUSPECT.search(text.lower()) else ():
         text = re.sub(pattern, rf"\1{_MASK}", text)
     return text
 
 
 def masked_words(words: Sequence[str]) -> list[str]:
     short = _SHORT_OPTIONS.get(os.path.basename(words[0])) if words else None
+    if not short and not _SUSPECT.search(" ".join(words).lower()):
+        return list(words)
     shown = []
     for before, word in zip(["", *words], words, strict=False):
         if not word.startswith("-") and (before == short or re.fullmatch(rf"--?[\w.-]*{_SECRET}", before)):

@@ -12,7 +12,6 @@ from gdbext.cli.console import Console
 from gdbext.cli.failure import one_line
 from gdbext.errors import UsageError
 from gdbext.render.document import Document
-from gdbext.render.markdown import as_markdown
 from gdbext.render.schema import Object, error_object
 from gdbext.render.text import as_text
 
@@ -57,6 +56,8 @@ class Output:
 
     def show(self, document: Document) -> None:
         if self._markdown:
+            from gdbext.render.markdown import as_markdown
+
             text = as_markdown(document)
         else:
             on_screen = not self._path

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gdbext.cpu.features import catalogue, feature, levels
+from gdbext.records import Record
 
 __all__ = ["Cpu", "NamedCpu", "Support", "titles"]
 
 
-@dataclass(frozen=True, slots=True)
-class NamedCpu:
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class NamedCpu(Record):
     """A design that many products share."""
 
     name: str
@@ -38,8 +39,8 @@ class Support(NamedTuple):
     """The CPU has these, but the kernel has their registers switched off."""
 
 
-@dataclass(frozen=True, slots=True)
-class Cpu:
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class Cpu(Record):
     """What is known of a CPU. A feature that is neither `present` nor `absent` is unknown."""
 
     arch: str

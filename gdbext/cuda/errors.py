@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from gdbext.records import Record
 from gdbext.tables import read_table
 
 __all__ = ["CudaError", "ErrorMessage", "all_errors", "error_for", "error_named", "error_numbered", "messages"]
 
 
-@dataclass(frozen=True)
-class CudaError:
+@dataclass(frozen=True, repr=False, eq=False)
+class CudaError(Record):
     """One of the error codes of CUDA's run time and driver."""
 
     code: int

@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 from gdbext.cuda.errors import CudaError
 from gdbext.isa.instruction import Address
+from gdbext.records import Record
 
 __all__ = ["CudaFailure", "DeviceFault", "Index"]
 
 Index = tuple[int, int, int]
 
 
-@dataclass(frozen=True)
-class DeviceFault:
+@dataclass(frozen=True, repr=False, eq=False)
+class DeviceFault(Record):
     """What the GPU itself recorded."""
 
     exception: str | None = None
@@ -31,8 +32,8 @@ class DeviceFault:
     """False where only its warp is known to be."""
 
 
-@dataclass(frozen=True)
-class CudaFailure:
+@dataclass(frozen=True, repr=False, eq=False)
+class CudaFailure(Record):
     """A CUDA error, with what is known of the code and the GPU that caused it."""
 
     source: str

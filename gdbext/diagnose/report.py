@@ -12,6 +12,7 @@ from gdbext.evidence.process import Process
 from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
 from gdbext.isa.instruction import Instruction
+from gdbext.records import Record
 from gdbext.usage.function import VectorUsage
 
 __all__ = ["Decoded", "NeededFile", "Report", "Verdict"]
@@ -36,8 +37,8 @@ class Verdict(str, Enum):
         return self.value
 
 
-@dataclass(frozen=True)
-class NeededFile:
+@dataclass(frozen=True, repr=False, eq=False)
+class NeededFile(Record):
     """The file that holds the faulting instruction, where it could not be had."""
 
     path: str
@@ -45,8 +46,8 @@ class NeededFile:
     problem: str
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False, eq=False)
+class Report(Record):
     """The answer for one crash. docs/json.md describes its fields."""
 
     input: str
@@ -87,8 +88,8 @@ class Report:
         return int(self.verdict is Verdict.NO_FAULT)
 
 
-@dataclass(frozen=True)
-class Decoded:
+@dataclass(frozen=True, repr=False, eq=False)
+class Decoded(Record):
     """An instruction on its own, and how a CPU stands to it if one was named."""
 
     arch: str

@@ -47,7 +47,7 @@ class Siginfo(NamedTuple):
     sender: int
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class CoreThread:
     """One thread's notes."""
 

@@ -16,7 +16,6 @@ from gdbext.evidence.code.source import Authorship, authorship_of
 from gdbext.evidence.crash import Crash, CudaRequest, Pasted
 from gdbext.evidence.environment import environment_of
 from gdbext.evidence.fault import Delivery, Fault, find_fault
-from gdbext.evidence.loader_message import refused_file
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.probe import guard_around, handler_waiting
 from gdbext.evidence.process import Process, process_of
@@ -61,6 +60,8 @@ class Collector:
 
     def refusal(self) -> Crash | None:
         """For a process that is exiting from within glibc's loader."""
+        from gdbext.evidence.loader_message import refused_file
+
         sp = self.fault and self.fault.thread.sp
         if not (self.fault and sp and (file := refused_file(self.target, sp))):
             return None

@@ -52,7 +52,7 @@ class Pasted(NamedTuple):
     compile_error: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Crash:
     """The evidence, before any cause has looked at it."""
 
@@ -66,7 +66,7 @@ class Crash:
     pid: int | None = None
     thread: int | None = None
     process: Process | None = None
-    registers: Mapping[str, int] = field(default_factory=dict, repr=False)
+    registers: Mapping[str, int] = field(default_factory=dict)
     """Some of those at the fault."""
     instruction: Instruction | None = None
     code_source: CodeSource | None = None
@@ -80,7 +80,7 @@ class Crash:
     build: Build | None = None
     authorship: Authorship = Authorship.FOREIGN
     executable: str | None = None
-    libraries: tuple[str, ...] = field(default=(), repr=False)
+    libraries: tuple[str, ...] = ()
     emulator: str | None = None
     probed_by: str | None = None
     """The function that tries the instruction on purpose, where the signal is yet to reach its handler."""
@@ -93,10 +93,10 @@ class Crash:
     """For a CUDA error on the host, the nearest frame outside the C, C++ and CUDA run times."""
     user_code: Location | None = None
     """The nearest place in the user's own source."""
-    local_files: tuple[ElfFile, ...] = field(default=(), repr=False)
+    local_files: tuple[ElfFile, ...] = ()
     """The loaded files that are at hand, where a CUDA error is about what they hold."""
     pasted: Pasted | None = None
     backtrace: tuple[Frame, ...] | None = None
     """The frames from the fault outwards, where they were asked for."""
-    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    environment: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()

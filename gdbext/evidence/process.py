@@ -12,6 +12,7 @@ from gdbext.evidence.targets.core import CoreTarget
 from gdbext.evidence.targets.procfs import read_proc
 from gdbext.evidence.targets.target import AT_ENTRY, Origin, Target, read_words
 from gdbext.masking import masked, masked_words
+from gdbext.records import Record
 
 __all__ = ["Process", "process_of"]
 
@@ -24,8 +25,8 @@ _STACK_BYTES = 1 << 16
 _THREAD_WORDS = 8
 
 
-@dataclass(frozen=True)
-class Process:
+@dataclass(frozen=True, repr=False, eq=False)
+class Process(Record):
     """The process that crashed. Tokens and passwords are masked."""
 
     pid: int | None = None

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Annotated, Literal, NamedTuple, Protocol
 
+from gdbext.records import Record
+
 __all__ = ["Address", "Architecture", "Demand", "Flow", "Instruction", "Kind", "Syntax"]
 
 Syntax = Literal["att", "intel"]
@@ -39,8 +41,8 @@ class Flow(Enum):
     STOP = "stop"
 
 
-@dataclass(frozen=True, slots=True)
-class Instruction:
+@dataclass(frozen=True, slots=True, repr=False, eq=False)
+class Instruction(Record):
     """What some bytes or a line of assembly decode to, and what that needs of a CPU."""
 
     address: Address | None

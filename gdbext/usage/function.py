@@ -11,6 +11,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.evidence.code.program import Function
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Address, Instruction, Kind
+from gdbext.records import Record
 
 __all__ = ["Access", "FaultingInstruction", "RegisterValue", "VectorUsage", "vector_usage"]
 
@@ -32,8 +33,8 @@ class FaultingInstruction(NamedTuple):
     missing: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class VectorUsage:
+@dataclass(frozen=True, repr=False, eq=False)
+class VectorUsage(Record):
     """The vector registers and the extensions that one function uses."""
 
     function: str | None

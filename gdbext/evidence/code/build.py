@@ -11,6 +11,7 @@ from gdbext.elf.gopclntab import go_function_at
 from gdbext.elf.properties import x86_level_needed
 from gdbext.elf.symbols import function_at, symbol_tables
 from gdbext.evidence.code.build_flags import compiler_in, flags_in, is_native
+from gdbext.records import Record
 
 __all__ = ["Build", "build_of"]
 
@@ -30,8 +31,8 @@ _PT_INTERP = 3
 _ET_EXEC = 2
 
 
-@dataclass(frozen=True)
-class Build:
+@dataclass(frozen=True, repr=False, eq=False)
+class Build(Record):
     """The compiler and the options that some code was built with."""
 
     compiler: str | None

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 from gdbext.isa.instruction import Address
+from gdbext.records import Record
 
 __all__ = ["InlinedFrame", "Location"]
 
 
-@dataclass(frozen=True)
-class InlinedFrame:
+@dataclass(frozen=True, repr=False, eq=False)
+class InlinedFrame(Record):
     """One of the functions at an address, and the line that it has reached."""
 
     function: str | None = None
@@ -16,8 +17,8 @@ class InlinedFrame:
     source_line: int | None = None
 
 
-@dataclass(frozen=True)
-class Location:
+@dataclass(frozen=True, repr=False, eq=False)
+class Location(Record):
     """Where an address is: its file, function, source line and package."""
 
     address: Address | None = None

@@ -3,8 +3,7 @@
 import os
 from enum import Enum, auto
 from functools import lru_cache
-from itertools import islice, takewhile
-from pathlib import Path
+from itertools import islice
 
 from gdbext.elf.debug_file import dwarf_holder
 from gdbext.elf.dwarf.calls import compiled_from, statement_at
@@ -14,6 +13,7 @@ from gdbext.elf.mapped import open_regular
 from gdbext.elf.symbols import symbol_tables
 from gdbext.errors import InputError
 from gdbext.evidence.code.provenance import Provenance, provenance
+from gdbext.evidence.packages.metadata import ancestors, names_in
 
 __all__ = ["Authorship", "authorship_of", "is_users_source", "source_text"]
 
@@ -67,9 +67,8 @@ def authorship_of(elf: ElfFile, address: int, sysroot: str = "") -> Authorship:
 
 def _has_its_own_licence(header: str, unit: str) -> bool:
     """A library of headers may be unpacked anywhere, but it comes with a licence that does not cover the unit."""
-    beside = set(Path(unit).resolve().parents)
-    folders = takewhile(lambda folder: folder not in beside, Path(header).resolve().parents)
-    return any(any(folder.glob(pattern)) for folder in folders for pattern in ("LICEN[CS]E*", "COPYING*"))
+    folders = set(ancestors(os.path.realpath(header), "/")) - set(ancestors(os.path.realpath(unit), "/"))
+    return any(name.startswith(("LICENSE", "LICENCE", "COPYING")) for folder in folders for name in names_in(folder))
 
 
 def _built_here(source: str | None) -> bool:

@@ -1,29 +1,29 @@
 """Which package installed a file: one module a package manager."""
 
 import os
-from collections.abc import Callable
 from functools import lru_cache
+from importlib import import_module
 
-from gdbext.evidence.packages import apk, cargo, conda, dpkg, go, npm, pip, r, rpm
 from gdbext.evidence.packages.model import UNKNOWN_SOURCE, Package
 from gdbext.evidence.packages.note import package_in_note
 from gdbext.evidence.packages.pip import package_of_wheel
 
 __all__ = ["UNKNOWN_SOURCE", "Package", "owner_of", "package_in_note", "package_of_wheel"]
 
-# Each takes a file's real path and the root of its system. The first answer counts: the managers that list
-# their files come before those that are known by a layout, which a conda or Debian package may hold too.
-_MANAGERS: tuple[Callable[[str, str], Package | None], ...] = (
-    pip.owner,
-    conda.owner,
-    dpkg.owner,
-    rpm.owner,
-    apk.owner,
-    pip.owner_by_any_installer,
-    npm.owner,
-    r.owner,
-    cargo.owner,
-    go.owner,
+# A module's function, which takes a file's real path and the root of its system, and what such a path must hold. The
+# first answer counts: the managers that list their files come before those that are known by a layout, which a conda or
+# Debian package may hold too.
+_MANAGERS = (
+    ("pip", "owner", "/"),
+    ("conda", "owner", "/"),
+    ("dpkg", "owner", "/"),
+    ("rpm", "owner", "/"),
+    ("apk", "owner", "/"),
+    ("pip", "owner_by_any_installer", "/"),
+    ("npm", "owner", "node"),
+    ("r", "owner", "/libs/"),
+    ("cargo", "owner", "/target/ /bin/"),
+    ("go", "owner", "/"),
 )
 
 
@@ -40,7 +40,9 @@ def owner_of(path: str, sysroot: str | None = None) -> Package | None:
 
 @lru_cache(maxsize=256)
 def _owner(path: str, root: str, _changed: int) -> Package | None:
-    package = next(filter(None, (owner(path, root) for owner in _MANAGERS)), None)
+    possible = ((module, name) for module, name, parts in _MANAGERS if any(part in path for part in parts.split()))
+    answers = (getattr(import_module(f"{__name__}.{module}"), name)(path, root) for module, name in possible)
+    package: Package | None = next(filter(None, answers), None)
     if package is None or root == "/":
         return package
     # Its installer runs on the system that crashed.

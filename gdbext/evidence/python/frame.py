@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from gdbext.records import Record
+
 __all__ = ["PythonFrame", "is_importlib"]
 
 
-@dataclass(frozen=True)
-class PythonFrame:
+@dataclass(frozen=True, repr=False, eq=False)
+class PythonFrame(Record):
     """A line of Python that was running."""
 
     file: str

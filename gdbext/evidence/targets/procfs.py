@@ -1,7 +1,6 @@
 """What Linux says about a thread on this machine, as proc(5) describes it. A thread may be gone at any time."""
 
 import os
-from pathlib import Path
 
 __all__ = ["in_mask", "proc_id_of", "read_proc", "status_of"]
 
@@ -9,7 +8,8 @@ __all__ = ["in_mask", "proc_id_of", "read_proc", "status_of"]
 def read_proc(proc_id: int | str, name: str) -> str:
     """Empty if the thread is gone."""
     try:
-        return os.fsdecode(Path(f"/proc/{proc_id}/{name}").read_bytes())
+        with open(f"/proc/{proc_id}/{name}", "rb") as file:
+            return os.fsdecode(file.read())
     except OSError:
         return ""
 
@@ -32,8 +32,9 @@ def proc_id_of(tracee: int) -> int:
     depth = len(own["NSpid"])
     if depth == 1:
         return tracee
-    threads = (int(path.name) for path in Path("/proc").glob("[0-9]*/task/*"))
-    for proc_id in threads:
+    from glob import iglob
+
+    for proc_id in (int(os.path.basename(path)) for path in iglob("/proc/[0-9]*/task/*")):
         status = status_of(proc_id)
         if status.get("TracerPid") == own["Pid"] and status["NSpid"][depth - 1] == str(tracee):
             return proc_id

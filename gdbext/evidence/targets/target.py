@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 from gdbext.elf.core import Mapping as FileMapping
 from gdbext.elf.machines import Machine
 from gdbext.isa.instruction import Address
+from gdbext.records import Record
 
 __all__ = [
     "AT_BASE",
@@ -51,8 +52,8 @@ class Origin(Enum):
     TEXT = "text"
 
 
-@dataclass(frozen=True)
-class Signal:
+@dataclass(frozen=True, repr=False, eq=False)
+class Signal(Record):
     """A signal, and how it was raised."""
 
     number: int
