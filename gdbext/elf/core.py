@@ -1,5 +1,6 @@
 """A Linux core file, as the kernel, gcore and qemu write it. Layouts are those of <linux/elfcore.h>."""
 
+import os
 import struct
 from bisect import bisect_right
 from dataclasses import dataclass, field
@@ -151,7 +152,7 @@ class CoreFile:
         count, page_size = head.unpack_from(data)
         names_at = head.size + count * row.size
         rows = row.iter_unpack(data[head.size : names_at])
-        names = data[names_at:].decode(errors="surrogateescape").split("\0")
+        names = os.fsdecode(data[names_at:]).split("\0")
         self.mappings = [
             Mapping(start, end, page * page_size, name) for (start, end, page), name in zip(rows, names, strict=False)
         ]

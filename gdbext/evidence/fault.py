@@ -11,7 +11,7 @@ from gdbext.evidence.code.program import Program
 from gdbext.evidence.platforms import platform
 from gdbext.evidence.platforms.base import SignalFrame
 from gdbext.evidence.probe import guard_around
-from gdbext.evidence.targets.target import Frame, Origin, Signal, Target, Thread
+from gdbext.evidence.targets.target import AT_ENTRY, Frame, Origin, Signal, Target, Thread
 from gdbext.isa.instruction import Instruction, Kind
 
 __all__ = ["MAX_THREADS", "Delivery", "Fault", "find_fault"]
@@ -21,6 +21,7 @@ _STACK_BYTES = {Origin.CORE: 1 << 20, Origin.PROCESS: 1 << 18, Origin.REMOTE: 1 
 _OUTERMOST = {"main", "_start", "__libc_start_main", "start_thread", "clone", "clone3"}
 _RAISERS = ("raise", "abort", "kill")
 _LONGEST_FRAME_BYTES = 1 << 14
+_STEPPING_BYTES = 64
 _SIGILL_BIT = 1 << (signal.SIGILL - 1)
 
 
@@ -62,10 +63,12 @@ class Fault(NamedTuple):
     """What the process stopped or died with."""
     frame: SignalFrame | None = None
     warning: str | None = None
+    moved_from: int | None = None
+    """The signal's address, if the thread's pc has left it."""
 
     @property
     def pc(self) -> int | None:
-        return self.frame.pc if self.frame else self.thread.pc
+        return self.frame.pc if self.frame else self.moved_from or self.thread.pc
 
     @property
     def registers(self) -> Mapping[str, int]:
@@ -73,7 +76,7 @@ class Fault(NamedTuple):
 
     def backtrace(self, target: Target) -> list[Frame] | None:
         """From the fault outwards, where gdb is at hand."""
-        frames = target.debugger.frames(self.thread)
+        frames = None if self.moved_from else target.debugger.frames(self.thread)
         if frames is None or self.frame is None:
             return frames
         index = _interrupted_at(frames, self.frame)
@@ -107,6 +110,11 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cpu: Cpu | No
     program.note_state(thread.pc, thread.registers)
     if taken is None or taken.number != signal.SIGILL:
         return Fault(Delivery.NONE, thread, taken)
+    if address := _moved_from(program, thread, taken):
+        program.note_state(address, thread.registers)
+        moved = f"The pc has moved to {thread.pc:#x} since the fault. This is about the signal's address, {address:#x}."
+        delivery = Delivery.UNRECORDED if taken.code is None else Delivery.FAULT
+        return Fault(delivery, thread, taken, warning=moved, moved_from=address)
     if taken.code is not None and taken.code > 0:
         return Fault(Delivery.FAULT, thread, taken)
     if thread.pc is None:
@@ -122,6 +130,14 @@ def _at_pc(program: Program, thread: Thread, taken: Signal | None, cpu: Cpu | No
         return Fault(Delivery.FAULT, thread, taken)
     odds = _returned_to_fault(program, thread, thread.pc, cpu) if own and not after_call else _Odds.NO
     return Fault(Delivery.FAULT if odds else Delivery.SENT, thread, taken, warning=_DOUBTS.get(odds))
+
+
+def _moved_from(program: Program, thread: Thread, taken: Signal) -> int | None:
+    """The signal's address, if the pc is no longer there, as after gdb's `set $pc` or `return`."""
+    if not (program.decodable and taken.address and thread.pc is not None) or taken.address == thread.pc:
+        return None
+    # To step over a breakpoint gdb may run a copy of the instruction at the entry point. It then corrects only the pc.
+    return None if 0 <= taken.address - program.target.auxv.get(AT_ENTRY, 0) < _STEPPING_BYTES else taken.address
 
 
 def _returned_to_fault(program: Program, thread: Thread, pc: int, cpu: Cpu | None) -> _Odds:

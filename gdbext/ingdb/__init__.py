@@ -4,6 +4,8 @@ It runs on gdb's Python, 3.6 or later, with the standard library only. Whatever 
 gdb, so `engine` and `answers` wait for the first command, and annotations that need `typing` are strings.
 """
 
+import sys
+
 from . import auto_explain, commands, installation, settings, stops
 
 __all__ = ["register"]
@@ -14,6 +16,11 @@ def register(package: str) -> None:
     first_time = not installation.package
     installation.package = package
     if first_time:
+        if sys.warnoptions:
+            import warnings
+
+            # gdb 13's own import hook warns of each import that fails, as some within `subprocess` are meant to.
+            warnings.filterwarnings("ignore", "GdbRemoveReadlineFinder", ImportWarning)
         settings.register()
         commands.register()
         stops.register()

@@ -6,7 +6,8 @@ from typing import Any, Callable, Dict, Iterator, List, Optional
 
 import gdb
 
-from . import charset, places, stops
+from . import places, stops
+from .charset import name_from, output_of, path_of
 from .cuda import focus as cuda_focus
 
 __all__ = ["answer", "selection_kept"]
@@ -18,11 +19,7 @@ _QUESTIONS: Dict[str, Callable[..., Any]] = {}
 
 def answer(question: str, arguments: List[Any]) -> Dict[str, Any]:
     try:
-        try:
-            return {"answer": _QUESTIONS[question](*arguments)}
-        except UnicodeError:
-            with charset.utf8():
-                return {"answer": _QUESTIONS[question](*arguments)}
+        return {"answer": _QUESTIONS[question](*arguments)}
     except (RuntimeError, UnicodeError, OverflowError) as error:  # `gdb.error` is a RuntimeError
         return {"failed": str(error)}
 
@@ -75,13 +72,13 @@ def state() -> Dict[str, Any]:
         "architecture": _architecture(),
         "on_gpu": cuda_focus.on_gpu(),
         "pid": inferior.pid,
-        "executable": gdb.current_progspace().filename,  # type: ignore[union-attr]
-        "sysroot": gdb.parameter("sysroot"),
-        "solib_search_path": gdb.parameter("solib-search-path"),
+        "executable": name_from(lambda: gdb.current_progspace().filename),  # type: ignore[union-attr]
+        "sysroot": name_from(lambda: gdb.parameter("sysroot")),
+        "solib_search_path": name_from(lambda: gdb.parameter("solib-search-path")),
         "stopped_threads": [_thread_id(thread) for thread in threads if thread.is_stopped()],
         "running": bool(threads) and all(thread.is_running() for thread in threads),
         "selected_thread": selected and _thread_id(selected),
-        "last_stop": {"thread": last[0], "signal": stops.last["signal"]} if last else None,
+        "last_stop": {"thread": last[0], "signal": stops.last["signal"], "pc": stops.last["pc"]} if last else None,
     }
 
 
@@ -89,13 +86,13 @@ def _architecture() -> str:
     try:
         return gdb.newest_frame().architecture().name()
     except gdb.error:
-        return str(re.findall(r'(?:currently|to be|set to) "?([^\s")]+)', _execute("show architecture"))[-1])
+        return str(re.findall(r'(?:currently|to be|set to) "?([^\s")]+)', output_of("show architecture"))[-1])
 
 
 @_question
 def listing(command: str) -> str:
     assert command in _LISTINGS
-    return _execute(command)
+    return output_of(command)
 
 
 @_question
@@ -153,7 +150,7 @@ def vector_registers(thread_id: int, names: List[str]) -> Dict[str, str]:
 def _mmx_register(frame: gdb.Frame, number: int) -> bytes:
     """On x86-64 gdb shows only the x87 registers, in stack order; mmN is the low half of physical register N."""
     top = int(frame.read_register("fstat")) >> 11 & 7
-    raw = re.search(r"\(raw 0x[0-9a-f]{4}([0-9a-f]{16})\)", _execute(f"info registers st{(number - top) % 8}"))
+    raw = re.search(r"\(raw 0x[0-9a-f]{4}([0-9a-f]{16})\)", output_of(f"info registers st{(number - top) % 8}"))
     if raw is None:
         raise ValueError("unavailable")
     return bytes.fromhex(raw.group(1))[::-1]
@@ -178,7 +175,8 @@ def frames(thread_id: int, limit: int) -> List[Dict[str, Any]]:
         frame: Optional[gdb.Frame] = newest
         while frame is not None and len(found) < limit:
             if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
-                found.append({"pc": frame.pc(), "name": frame.name(), "signal": frame.type() == gdb.SIGTRAMP_FRAME})
+                name = name_from(frame.name)
+                found.append({"pc": frame.pc(), "name": name, "signal": frame.type() == gdb.SIGTRAMP_FRAME})
             frame = frame.older()
     return found
 
@@ -198,7 +196,7 @@ def source_line(address: int) -> Optional[Dict[str, Any]]:
     line = gdb.find_pc_line(address)
     if line.symtab is None or not line.line:
         return None
-    return {"file": line.symtab.fullname(), "line": line.line}
+    return {"file": name_from(line.symtab.fullname), "line": line.line}
 
 
 @_question
@@ -208,30 +206,26 @@ def disassemble(address: int) -> str:
 
 @_question
 def symbol(address: int) -> str:
-    return _execute(f"info symbol {address:#x}")
+    return output_of(f"info symbol {address:#x}")
 
 
 @_question
 def file_for(address: int) -> Optional[str]:
     """The file that gdb loaded for a library, which `set sysroot` and `set solib-search-path` decide."""
-    return gdb.solib_name(address)
+    return name_from(lambda: gdb.solib_name(address))
 
 
 @_question
 def build_ids() -> Dict[str, Optional[str]]:
     """Of the files as they were when gdb read their symbols."""
-    return {objfile.filename: objfile.build_id for objfile in gdb.objfiles() if objfile.filename}
+    return {path: objfile.build_id for objfile in gdb.objfiles() for path in [path_of(objfile)] if path}
 
 
 @_question
 def demangle(name: str) -> str:
     assert re.fullmatch(r"[\w.$]+", name)
-    return _execute("demangle -l c++ -- " + name).strip()
+    return output_of("demangle -l c++ -- " + name).strip()
 
 
 _question(places.address_of)
 _question(cuda_focus.gpu_stop)
-
-
-def _execute(command: str) -> str:
-    return gdb.execute(command, to_string=True) or ""

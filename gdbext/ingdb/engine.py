@@ -12,7 +12,7 @@ from typing import Any, Dict, Iterator, Optional
 import gdb
 
 from . import answers, installation
-from .charset import encodable
+from .charset import encodable, for_engine, name_from
 from .interpreter import engine_command, install_hint
 
 __all__ = ["PROTOCOL", "SHOWS_EXCEPTIONS", "run"]
@@ -22,6 +22,7 @@ PROTOCOL = 1
 SHOWS_EXCEPTIONS = not hasattr(gdb.Inferior, "architecture")
 _POLL_SECONDS = 0.1  # a blocking read would keep gdb from seeing Ctrl-C
 _KEPT_OUTPUT_BYTES = 1 << 16
+_NOT_FOR_THE_ENGINE = ("PYTHONPATH", "PYTHONHOME", "PYTHONINSPECT", "PYTHONSTARTUP", "PYTHONWARNINGS", "PYTHONDEVMODE")
 
 Message = Dict[str, Any]
 
@@ -60,7 +61,7 @@ class _Engine:
         their_input, self._to_engine = os.pipe()
         self._from_engine, their_output = os.pipe()
         self._output = b""
-        ignored = ("PYTHONPATH", "PYTHONHOME", "PYTHONINSPECT", "PYTHONSTARTUP")
+        environment = {name: value for name, value in os.environ.items() if name not in _NOT_FOR_THE_ENGINE}
         try:
             self._process = subprocess.Popen(
                 [*self._command, "--serve-gdb", str(their_input), str(their_output)],
@@ -68,7 +69,7 @@ class _Engine:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=(their_input, their_output),
-                env={name: value for name, value in os.environ.items() if name not in ignored},
+                env={**environment, "PYTHONUTF8": "1"},
                 start_new_session=True,  # in gdb's process group it would get the terminal's Ctrl-C
             )
         except OSError as error:
@@ -135,12 +136,12 @@ def _handshake(command: str, arguments: str) -> Message:
     return {
         "protocol": PROTOCOL,
         "command": command,
-        "arguments": arguments,
+        "arguments": for_engine(arguments),
         "terminal": _on_terminal(),
         "width": _setting("width") or 0,
         "style": bool(_setting("style enabled")),
         "syntax": _setting("disassembly-flavor") or "att",
-        "cpu": _setting("gdbext cpu"),
+        "cpu": name_from(lambda: _setting("gdbext cpu")),
     }
 
 

@@ -35,11 +35,13 @@ class _Cpu(gdb.Parameter):
 
     def get_set_string(self) -> str:
         from . import engine
+        from .charset import for_gdb
 
         wanted = str(self.value or "").strip() or "auto"
         self.value = self._accepted
         try:
-            self.value = self._accepted = wanted if wanted == "auto" else engine.run("check-cpu", wanted)["result"]
+            checked = wanted if wanted == "auto" else for_gdb(engine.run("check-cpu", wanted)["result"])
+            self.value = self._accepted = checked
         except gdb.GdbError as error:
             if not engine.SHOWS_EXCEPTIONS:
                 raise

@@ -1,5 +1,7 @@
 """Remembers which thread last stopped, and why: gdb itself forgets once the user selects another."""
 
+import contextlib
+
 import gdb
 
 TYPE_CHECKING = False
@@ -15,7 +17,11 @@ def _on_stop(event: "gdb.StopEvent") -> None:
     thread = getattr(event, "inferior_thread", None) or gdb.selected_thread()
     last.clear()
     if thread is not None:
-        last.update(ptid=thread.ptid, signal=getattr(event, "stop_signal", None))
+        name = getattr(event, "stop_signal", None)
+        last.update(ptid=thread.ptid, signal=name, pc=None)
+        if name == "SIGILL" and thread == gdb.selected_thread():  # the user may yet move it
+            with contextlib.suppress(gdb.error):
+                last["pc"] = gdb.newest_frame().pc()
 
 
 def _forget(event: object) -> None:

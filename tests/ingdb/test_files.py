@@ -1,11 +1,14 @@
 """Code comes from the build that crashed or not at all, wherever gdb has been told to look."""
 
+import functools
+import json
+import os
 import shutil
 import sys
 
 import pytest
 
-from tests.support import crash, gdb
+from tests.support import cli, crash, gdb, process, tools
 from tests.support.in_gdb import assert_explains_exponentiate, error_lines
 from tests.support.paths import PACKAGE
 
@@ -76,6 +79,48 @@ def test_paths_may_be_outside_ascii(faulty, locale, any_gdb, tmp_path):
     assert from_core["input"] == str(core)
     assert "vexp2ps" in (folder / "report").read_text()
     assert result.stdout.endswith("\nauto\n")
+
+
+@pytest.fixture(scope="module")
+def latin1(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("locales")
+    if process.run(tools.require("localedef"), "-i", "en_US", "-f", "ISO-8859-1", folder / "latin1").status:
+        tools.unavailable("glibc's locale sources are not installed")
+    return {"LOCPATH": folder, "LC_ALL": "latin1"}
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize(("encoding", "locale"), [("latin-1", "C.UTF-8"), ("latin-1", None), ("utf-8", None)])
+def test_paths_need_not_be_in_the_locales_encoding(build, encoding, locale, any_gdb, request, tmp_path):
+    folder = tmp_path / os.fsdecode("üñ".encode(encoding))
+    library = build.library("plugin.c", flags=["-gdwarf-4"])
+    program = build.program("plugin_host.c", libraries=[library], flags=["-ldl", "-gdwarf-4"]).copy_to(folder)
+    core = crash.natively(program, folder)
+    env = {"LC_ALL": locale} if locale else request.getfixturevalue("latin1")
+    # gdb itself refuses a command whose arguments are not in the locale's encoding.
+    saving = f"{EXPLAIN} -o {'report' if locale else folder / 'report'}"
+    commands = [EXPLAIN, saving, "explain-sigill", "run", EXPLAIN, "kill", "vector-usage plugin_work"]
+    result = gdb.batch(*commands, core=core, gdb=any_gdb, env=env, cwd=folder)
+    assert error_lines(result) == []
+    from_core, live = result.json_lines
+    in_shell = cli.gdbext("explain", "--json", core, env=env).json
+    assert [report["missing"] for report in (from_core, live, in_shell)] == [["avx512er"]] * 3
+    assert from_core["location"]["file"] == live["location"]["file"] == str(folder / "libplugin.so")
+    assert json.loads((folder / "report").read_text()) == from_core
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize("replace", ["mv", "cp"])
+def test_a_core_that_another_has_replaced_is_refused(build, replace, any_gdb, tmp_path):
+    # qemu lays out both processes alike, so only their ids tell the cores apart.
+    make = crash.natively if replace == "mv" else functools.partial(crash.under_qemu, cpu="Nehalem")
+    program = build.program("avx512er.c", flags=["-gdwarf-4"])
+    first, second = (make(program, tmp_path / name) for name in ("first", "second"))
+    commands = [f"shell {replace} {second} {first}", EXPLAIN, f"core-file {first}", EXPLAIN]
+    result = gdb.batch(*commands, core=first, gdb=any_gdb)
+    [refusal] = error_lines(result)
+    assert f"{first} has changed since gdb opened it" in refusal
+    assert_explains_exponentiate(result.json)
 
 
 def test_an_error_may_name_a_path_outside_ascii(faulty, any_gdb, tmp_path):

@@ -88,6 +88,8 @@ class LiveTarget:
         # Valgrind's stub reports a siginfo with nothing in it but the number.
         if info and info["number"] and (info["code"] or info["sender"] or self.origin is Origin.PROCESS):
             taken = Signal.from_siginfo(**info)
+        elif taken and (last := self._state["last_stop"]) and last.get("pc") not in (None, found["pc"]):
+            taken = Signal(taken.number, address=last["pc"])  # the pc has been moved since the stop
         return Thread(thread_id, found["pc"], found["registers"].get("sp"), found["registers"], taken)
 
     def _listing(self, command: str) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 
 from gdbext.elf.core import CoreFile
 from gdbext.elf.file import ElfFile
-from gdbext.errors import UsageError
+from gdbext.elf.machines import machine_named
+from gdbext.errors import InputError, UsageError
 from gdbext.evidence.targets.channel import Channel, GdbRefused
 from gdbext.evidence.targets.core import CoreTarget
 from gdbext.evidence.targets.live import LiveTarget
@@ -17,6 +18,8 @@ __all__ = ["Session"]
 
 _MAX_FRAMES = 128
 _CORE_PATH = re.compile(r"Local core dump file:\s*`(.*?)',\s+file type", re.DOTALL)
+_CORE_SEGMENT = re.compile(r"^\s*(0x\w+) - 0x\w+ is load\d+a?$", re.MULTILINE)
+_LOW_BITS = 0xFFFFFFFF  # gdb sign-extends some addresses, and shows some registers narrower than a core holds them
 _SYMBOL = re.compile(r"(.*?)(?: \+ (\d+))? in section ")
 
 
@@ -47,9 +50,27 @@ class Session(Debugger):
         return tuple(filter(None, (self.state["solib_search_path"] or "").split(":")))
 
     @cached_property
+    def _core_listing(self) -> str:
+        return str(self.channel.ask("listing", "info files")) if self.origin is Origin.CORE else ""
+
+    @property
     def _core_path(self) -> str | None:
-        found = self.origin is Origin.CORE and _CORE_PATH.search(self.channel.ask("listing", "info files"))
+        found = _CORE_PATH.search(self._core_listing)
         return found[1] if found else None
+
+    def _has_open(self, core: CoreFile) -> bool:
+        """Whether this is the core that gdb read. We open it by its path, where a later crash may have left another."""
+        machine, first = core.header.machine, core.threads[0]
+        starts = {segment.address & _LOW_BITS for segment in core.loads}
+        if any(int(start, 16) & _LOW_BITS not in starts for start in _CORE_SEGMENT.findall(self._core_listing)):
+            return False
+        # A gdb built without the core's architecture makes up its threads and registers.
+        if machine_named(self.state["architecture"]) != machine or not first.id:
+            return True
+        if self.state["pid"] not in (core.pid, first.id) or first.id not in self.state["stopped_threads"]:
+            return False
+        seen = self.channel.try_ask("thread", first.id, list(first.registers)) or {"registers": {}}
+        return not any((value ^ first.registers[name]) & _LOW_BITS for name, value in seen["registers"].items())
 
     def input_name(self) -> str | None:
         return self._core_path or self.executable
@@ -60,7 +81,12 @@ class Session(Debugger):
         if self.origin is Origin.CORE:
             if self._core_path is None:
                 raise UsageError("gdb does not say which core it has open", "Run `gdbext explain CORE` in a shell.")
-            return CoreTarget(CoreFile(ElfFile(self._core_path)), self._core_path, self)
+            core = CoreFile(ElfFile(self._core_path))
+            if not self._has_open(core):
+                raise InputError(
+                    f"{self._core_path} has changed since gdb opened it", "Open the new one with `core-file`."
+                )
+            return CoreTarget(core, self._core_path, self)
         if self.origin is Origin.FILE and not self.state["executable"]:
             raise UsageError("gdb has no program loaded", "Load one with `file PROGRAM`, or a core with `core-file`.")
         return LiveTarget(self.channel, self.state, self.origin, self)

@@ -1,5 +1,6 @@
 """The `Target` interface, common to a stopped process and a core, and the types that it returns."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -159,4 +160,4 @@ def read_string(target: Target, address: int, limit: int = _PATH_MAX) -> str | N
     if b"\0" not in data:
         data = target.read(address, limit)
     text, terminated, _ = data.partition(b"\0")
-    return text.decode(errors="surrogateescape") if terminated else None
+    return os.fsdecode(text) if terminated else None

@@ -6,6 +6,8 @@ from typing import Any, Dict, Iterator, List, Optional
 
 import gdb
 
+from ..charset import output_of, path_of
+
 __all__ = ["gpu_stop", "on_gpu"]
 
 _cuda: Any = getattr(gdb, "cuda", None)
@@ -19,7 +21,7 @@ def on_gpu() -> bool:
     with contextlib.suppress(RuntimeError):
         return (
             _cuda.get_focus_physical() is not None
-            or "- cudacore " in _execute("maint print target-stack")
+            or "- cudacore " in output_of("maint print target-stack")
             or any(device.has_exception for device in _cuda.devices())
         )
     return False
@@ -32,7 +34,7 @@ def gpu_stop() -> Dict[str, Any]:
     faults = [stop for stop in focused if stop["exception"]] or list(_faults(focus))
     stop: Dict[str, Any] = min(faults or focused or [{"device": 0}], key=lambda stop: "block" not in stop)
     device = _cuda.device(stop["device"])
-    files = [objfile.filename for objfile in gdb.objfiles() if objfile.filename]
+    files = list(filter(None, map(path_of, gdb.objfiles())))
     return dict(stop, name=device.name, gpu=device.sm_type, files=files, registers=_registers() if focused else {})
 
 
@@ -79,7 +81,7 @@ def _registers() -> Dict[str, int]:
     selected = gdb.selected_frame()
     try:
         gdb.newest_frame().select()
-        return {name: int(value, 16) for name, value in _REGISTER.findall(_execute("info all-registers"))}
+        return {name: int(value, 16) for name, value in _REGISTER.findall(output_of("info all-registers"))}
     except gdb.error:
         return {}
     finally:
@@ -96,7 +98,3 @@ def _attribute(thing: Any, name: str) -> Any:
 
 def _index(index: Any) -> List[int]:
     return [index.x, index.y, index.z]
-
-
-def _execute(command: str) -> str:
-    return gdb.execute(command, to_string=True) or ""

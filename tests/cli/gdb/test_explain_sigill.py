@@ -149,3 +149,40 @@ def test_numpy_told_to_use_skylake_kernels(tmp_path):
     assert report["missing"] and all(name.startswith("avx512") for name in report["missing"])
     assert "openblas" in report["location"]["file"]
     assert report["instruction"]["text"].split()[0] in result.stdout.splitlines()[-1]
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize("move", ["set $pc = $pc + 6", "return"])
+def test_a_fault_is_explained_after_the_pc_has_moved(faulty, move, any_gdb):
+    report = gdb.batch("run", move, "explain-sigill --json", program=faulty, gdb=any_gdb).json
+    assert_explains_exponentiate(report)
+    assert report["instruction"]["address"] == report["signal"]["address"]
+    assert any("The pc has moved" in warning for warning in report["warnings"])
+
+
+def test_a_moved_pc_is_seen_where_the_stub_gives_no_address(faulty):
+    with remote.qemu_stub(faulty, cpu="Haswell") as connect:
+        report = gdb.batch(connect, "continue", "set $pc = $pc + 6", "explain-sigill --json", program=faulty).json
+    assert_explains_exponentiate(report)
+    assert any("The pc has moved" in warning for warning in report["warnings"])
+
+
+@pytest.mark.native_x86
+def test_stepping_off_a_breakpoint_does_not_move_the_fault(build, any_gdb):
+    source = build.source('int main(void) { __asm__ volatile("ud2"); }')
+    commands = ["set displaced-stepping on", "break *main", "run", "continue", "explain-sigill --json"]
+    report = gdb.batch(
+        *commands, program=build.program(source, flags=["-g0", "-fcf-protection=none"]), gdb=any_gdb
+    ).json
+    assert (report["instruction"]["text"], report["warnings"]) == ("ud2", [])
+
+
+@pytest.mark.native_x86
+@pytest.mark.parametrize("env", [{"PYTHONWARNINGS": "error"}, {"PYTHONDEVMODE": "1"}], ids=["error", "devmode"])
+def test_pythons_warning_settings_have_no_effect(faulty, env, any_gdb):
+    commands = ["set gdbext cpu haswell", "continue", EXPLAIN, "vector-usage main", "catch-cuda-error off"]
+    mark = "python gdb.write('loaded\\n', gdb.STDERR)"
+    result = gdb.batch("break main", "run", mark, *commands, program=faulty, gdb=any_gdb, env=env)
+    assert_explains_exponentiate(result.json)
+    # gdb 13 prints tracebacks of its own as it starts.
+    assert result.stderr.partition("loaded\n")[1:] == ("loaded\n", "")

@@ -70,6 +70,23 @@ def test_an_address_may_not_change_the_program(kernels, any_gdb):
 
 
 @pytest.mark.native_x86
+def test_a_call_that_does_not_look_like_one_is_not_made(build, any_gdb):
+    source = """int calls; struct Table { long operator[](int) { return ++calls; } long operator*(); } table;
+    long Table::operator*() { return ++calls; } extern "C" int wipe() { return ++calls; }
+    int main() { return table[0]; }"""
+    program = build.program(build.source(source, "hidden.cc"), flags=["-gdwarf-4", "-O0"])
+    state = ["echo <", "info registers", "output calls", "show may-write-memory", "show may-call", "echo >"]
+    in_cpp = ["vector-usage table[0]", "explain-sigill **table", 'vector-usage &"text"']
+    in_ada = ["set language ada", f"{USAGE} wipe", "explain-sigill wipe + 1", "set language auto"]
+    result = gdb.batch("break main", "run", *state, *in_cpp, *in_ada, *state, program=program, gdb=any_gdb)
+    before, after = re.findall(r"<rax.*?\n>", result.stdout, re.DOTALL)
+    assert before == after
+    assert result.json["function"] == "wipe"
+    refusals = error_lines(result)
+    assert len(refusals) == 4 and "could change the program" in refusals[0]
+
+
+@pytest.mark.native_x86
 def test_explain_sigill_takes_any_expression_for_an_address(kernels, any_gdb):
     places = ["plain", "*plain", "pointer", "$place", "$place + 4 - 4", "(char *) plain", "'kernels.cc'::plain"]
     commands = [f"explain-sigill --json --cpu sandybridge {place}" for place in places]
