@@ -20,7 +20,7 @@ from gdbext.evidence.code.location import InlinedFrame, Location
 from gdbext.evidence.process import Process
 from gdbext.evidence.python.frame import PythonFrame
 from gdbext.evidence.targets.target import Frame, Signal
-from gdbext.inputs.content import AnyPath, Content, Input, crash_in, opened, options_for
+from gdbext.inputs.content import AnyPath, AnyPaths, Content, Input, crash_in, opened, options_for
 from gdbext.inputs.hexbytes import parse_hex
 from gdbext.isa import architecture
 from gdbext.isa.instruction import Flow, Instruction, Kind
@@ -77,11 +77,16 @@ def explain(
     cpu: str | Cpu | None = None,
     gpu: str | None = None,
     exe: AnyPath | None = None,
-    sysroot: AnyPath | None = None,
+    sysroot: AnyPaths = None,
     backtrace: bool = False,
+    symbols: AnyPaths = None,
+    debuginfod: bool = False,
 ) -> Report:
-    """Explain a core, a GPU dump, a text or one saved report. The options are those of `gdbext explain`."""
-    options = options_for(cpu, gpu, exe, sysroot, backtrace)
+    """Explain a core, a GPU dump, a text or one saved report. The options are those of `gdbext explain`.
+
+    `sysroot` and `symbols` each take one path or several.
+    """
+    options = options_for(cpu, gpu, exe, sysroot, backtrace, symbols, debuginfod)
     with opened(os.fspath(path)) as source:
         return _only_report(source) if source.content is Content.SAVED else _diagnose(crash_in(source, options))
 
@@ -89,7 +94,7 @@ def explain(
 def explain_text(text: str, *, cpu: str | Cpu | None = None, gpu: str | None = None) -> Report:
     """Explain what somebody pasted."""
     source = Input("text", "", Content.TEXT, text.encode(errors="replace"))
-    return _diagnose(crash_in(source, options_for(cpu, gpu, None, None, False)))
+    return _diagnose(crash_in(source, options_for(cpu, gpu)))
 
 
 def decode(data: bytes | str, arch: str = "x86_64", *, cpu: str | Cpu | None = None) -> Decoded:

@@ -1,11 +1,12 @@
 """Explain crashes without gdb: cores, GPU dumps, pasted text, saved --json lines, folders of them, or `-` for stdin.
 
-One input gets a report, and several get a table. A program or library among them is used for the others.
+One input gets a report, and several get a table. A binary or debug file among them is used for the others.
 Exit code: 0 a fault was found, 1 no fault, 2 an input could not be read."""
 
 import argparse
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
 from itertools import chain, islice
 
@@ -29,7 +30,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_cpu_argument(parser)
     add_gpu_argument(parser)
     parser.add_argument("--exe", metavar="FILE", help="the program that crashed, if it is not where the core says")
-    parser.add_argument("--sysroot", metavar="DIR", help="the root of the machine or container that the core came from")
+    parser.add_argument(
+        "--sysroot",
+        metavar="DIR",
+        action="append",
+        help="the root of the machine or container that the core came from; may be repeated",
+    )
+    parser.add_argument(
+        "--symbols",
+        metavar="PATH",
+        action="append",
+        help="a binary or debug file, or a folder to search for them by build-id; may be repeated",
+    )
+    parser.add_argument("--debuginfod", action="store_true", help="fetch missing files from $DEBUGINFOD_URLS")
     parser.add_argument("--backtrace", action="store_true", help="add the frames of a core; this runs gdb")
     parser.add_argument("--each", action="store_true", help="a full report on each input, not a table")
     add_jobs_argument(parser, "read N inputs at once")
@@ -41,8 +54,16 @@ def run(args: argparse.Namespace, console: Console) -> int:
     jobs = chosen_jobs(args)
     output = Output(args, console)
     sources = sources_for(args.inputs, args.output)
-    options = options_for(chosen_cpu(args), args.gpu, args.exe, args.sysroot, args.backtrace)
-    options = options._replace(search=options.search._replace(files=sources.programs))
+    options = options_for(
+        chosen_cpu(args),
+        args.gpu,
+        args.exe,
+        args.sysroot,
+        args.backtrace,
+        args.symbols,
+        args.debuginfod,
+        sources.programs,
+    )
     # Lines that stream to the terminal are their own progress.
     streams = (output.json or args.each) and not args.output and sys.stdout.isatty()
     answers = _answers(sources.inputs, options, jobs, show_progress=not streams)
@@ -84,14 +105,17 @@ def _show(answers: Iterator[Object], output: Output, each: bool) -> None:
 def _answers(inputs: list[str], options: Options, jobs: int, show_progress: bool) -> Iterator[Object]:
     read = partial(_read, options=options)
     if len(inputs) == 1:
-        return iter(read(inputs[0]))
+        yield from read(inputs[0])
+        return
     from gdbext.cli.progress import with_progress
     from gdbext.workers import in_parallel
 
     # Workers have no standard input. And once one input is done, they inherit the imports and caches that it filled.
     here = inputs.index(STDIN) + 1 if STDIN in inputs else 1
     results = chain(map(read, inputs[:here]), in_parallel(read, inputs[here:], jobs, _killed))
-    return chain.from_iterable(with_progress(results, len(inputs), "Reading") if show_progress else results)
+    finder = options.search.finder
+    with finder.trees.shared() if finder.folders else nullcontext():
+        yield from chain.from_iterable(with_progress(results, len(inputs), "Reading") if show_progress else results)
 
 
 def _read(name: str, options: Options) -> list[Object]:

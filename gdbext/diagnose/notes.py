@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gdbext.diagnose import advice
+from gdbext.diagnose.advice.steps import in_prose
 from gdbext.diagnose.case import Case
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.fault import Delivery
@@ -14,6 +15,7 @@ __all__ = ["ABOUT_EXTENSIONS", "HANDLER_WAITING", "details", "warnings"]
 
 HANDLER_WAITING = "The program has a SIGILL handler, which has not run yet. `continue` shows whether it survives."
 ABOUT_EXTENSIONS = (Verdict.MISSING_EXTENSION, Verdict.NEEDS_EXTENSION, Verdict.DISABLED_BY_OS)
+_UNUSED_SHOWN = 5
 
 
 def details(case: Case, verdict: Verdict) -> Iterator[tuple[str, str]]:
@@ -48,8 +50,6 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
         )
     if crash.code_source == "memory" and image and image.problem:
         yield f"{image.module.path} is {image.problem.state}; the instruction is from the process's memory."
-    if image and image.elf and image.passed_over:
-        yield f"{image.passed_over} is another build, so {image.elf.path} was read instead."
     if crash.instruction and not crash.instruction.exact and crash.instruction.needs and crash.instruction.data:
         known = crash.instruction.kind is not Kind.GUESSED
         yield "The extensions are inferred from the encoding" + (
@@ -61,6 +61,38 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
         yield f"This judges {case.this_cpu}, as asked; the process ran on {crash.recorded_cpu.name}."
     if crash.cpu and verdict in ABOUT_EXTENSIONS:
         yield from crash.cpu.remarks
+    yield from map(in_prose, _about_files(case))
+    if _symbols_would_help(case):
+        fetch = "" if crash.debuginfod_said or not (image and image.build_id) else ", or try `--debuginfod`"
+        how = "`gdbext explain --symbols DEBUG_FILE CORE`"
+        yield f"{case.subject} is stripped. For the source line, run {how}{fetch}."
+
+
+def _about_files(case: Case) -> Iterator[str]:
+    crash = case.crash
+    for path, reason, gave_symbols in crash.unused_files[:_UNUSED_SHOWN]:
+        yield f"{path} was not used{' for the code' * gave_symbols}: {reason}."
+    if more := len(crash.unused_files[_UNUSED_SHOWN:]):
+        yield f"Nor was use made of {more} more of the files that were named."
+    if crash.image and not case.location.source_file:
+        if crash.debuginfod_said:
+            wanted = f"the debug file of {case.subject}" if crash.image.elf else case.subject
+            yield f"debuginfod-find did not get {wanted}: {crash.debuginfod_said}."
+        for folder in crash.half_searched:
+            yield f"{folder} is too large to search to its end. Name a smaller folder with --symbols."
+    if (image := crash.stack_ends_in) and image.problem:
+        build = f" (build-id {image.build_id})" if image.build_id else ""
+        yield f"The stack cannot be followed past {image.module.path}{build}, which is {image.problem.state}."
+
+
+def _symbols_would_help(case: Case) -> bool:
+    crash = case.crash
+    elf = crash.image and crash.image.elf
+    if not elf or crash.origin is not Origin.CORE or case.location.source_file:
+        return False
+    # Debug files are seldom published for what a language's package manager installs.
+    obtainable = elf.build_id and case.location.package_manager in (None, "dpkg", "rpm", "apk")
+    return bool(elf.section(".gnu_debuglink") or (obtainable and not elf.section(".symtab")))
 
 
 def _spread(case: Case) -> str | None:

@@ -66,13 +66,32 @@ class ElfFile:
     def notes(self) -> Iterator[Note]:
         tables = [(s.offset, s.file_size, s.align) for s in self.segments if s.type == PT_NOTE]
         # A process sees only what the segments name, so those decide the build-id that is compared with its own.
-        tables = tables or [(s.offset, s.size, s.align) for s in self.sections if s.type == _SHT_NOTE]
+        yield from self._notes_in(tables or self._note_sections())
+
+    def _note_sections(self) -> list[tuple[int, int, int]]:
+        return [(s.offset, s.size, s.align) for s in self.sections if s.type == _SHT_NOTE]
+
+    def _notes_in(self, tables: list[tuple[int, int, int]]) -> Iterator[Note]:
         for offset, size, align in tables[:_MAX_NOTE_TABLES]:
             yield from notes_in(self.read_at(offset, min(size, _MAX_NOTE_BYTES)), self.header.order, align)
 
     @cached_property
     def build_id(self) -> str | None:
-        return build_id_in(self.notes())
+        # eu-strip copies the program headers into a debug file unchanged, though the notes have moved.
+        return build_id_in(self.notes()) or (
+            build_id_in(self._notes_in(self._note_sections())) if self.debug_only else None
+        )
+
+    @cached_property
+    def debug_only(self) -> bool:
+        """A separate debug file: it has its binary's build-id and layout, but not the code."""
+        code = [section for section in self.sections if section.executable and section.size]
+        return bool(code) and all(section.type == SHT_NOBITS for section in code)
+
+    @property
+    def holds_code(self) -> bool:
+        whole = all(s.offset + s.file_size <= len(self.data) for s in self.loads if s.executable)
+        return whole and not self.debug_only
 
 
 def link_base(segments: list[Segment]) -> int:

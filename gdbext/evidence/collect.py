@@ -155,7 +155,7 @@ class Collector:
             text = self.target.debugger.disassemble(address) if data else None
             instruction = Instruction(address, b"", text, exact=False) if text else None
         package = package_of(program, image)
-        sysroot = program.search.sysroot or ""
+        finder = program.search.finder
         return replace(
             crash,
             instruction=instruction,
@@ -165,8 +165,8 @@ class Collector:
             location=locate_fully(program, address, frames, package),
             user_code=locate_user_code(program, address, frames),
             package=package,
-            build=build_of(image.elf, address - image.bias, sysroot) if image and image.elf else None,
-            authorship=authorship_of(image.elf, address - image.bias, sysroot)
+            build=build_of(image.elf, address - image.bias, finder) if image and image.elf else None,
+            authorship=authorship_of(image.elf, address - image.bias, finder)
             if image and image.elf
             else Authorship.FOREIGN,
             environment=self._environment if instruction and instruction.needs else {},

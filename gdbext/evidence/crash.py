@@ -8,7 +8,7 @@ from gdbext.cpu.model import Cpu
 from gdbext.cuda.failure import CudaFailure
 from gdbext.elf.file import ElfFile
 from gdbext.evidence.code.build import Build
-from gdbext.evidence.code.image import CodeSource, Image
+from gdbext.evidence.code.image import CodeSource, Image, UnusedFile
 from gdbext.evidence.code.location import Location
 from gdbext.evidence.code.program import Function
 from gdbext.evidence.code.source import Authorship
@@ -100,3 +100,10 @@ class Crash:
     """The frames from the fault outwards, where they were asked for."""
     environment: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    unused_files: tuple[UnusedFile, ...] = ()
+    half_searched: tuple[str, ...] = ()
+    """Folders that were too large to search to their end."""
+    debuginfod_said: str | None = None
+    """Why its client did not fetch the faulting file, or that file's debug file."""
+    stack_ends_in: Image | None = None
+    """The file for want of which the backtrace goes no further."""

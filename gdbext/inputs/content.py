@@ -4,7 +4,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from enum import Enum
@@ -14,11 +14,12 @@ from gdbext.cpu.lookup import resolve_cpu
 from gdbext.cpu.model import Cpu
 from gdbext.elf.compressed import is_compressed, spooled, unpacked
 from gdbext.elf.core import CoreFile
+from gdbext.elf.debug_file import Finder
 from gdbext.elf.file import ElfFile
 from gdbext.elf.headers import EM_CUDA, ET_CORE, MAGIC, header_in
 from gdbext.elf.mapped import Data, map_file, open_regular
 from gdbext.errors import InputError, UsageError
-from gdbext.evidence.code.image import Search
+from gdbext.evidence.code.image import Search, UnusedFile
 from gdbext.evidence.code.program import Program
 from gdbext.evidence.collect import Collector
 from gdbext.evidence.crash import Crash, CudaRequest
@@ -28,6 +29,7 @@ __all__ = [
     "MAX_TEXT_BYTES",
     "STDIN",
     "AnyPath",
+    "AnyPaths",
     "Content",
     "Input",
     "Options",
@@ -38,6 +40,7 @@ __all__ = [
 ]
 
 AnyPath = str | os.PathLike[str]
+AnyPaths = AnyPath | Iterable[AnyPath] | None
 
 STDIN = "-"
 MAX_TEXT_BYTES = 256 << 20
@@ -74,18 +77,38 @@ class Input(NamedTuple):
 
 
 def options_for(
-    cpu: str | Cpu | None, gpu: str | None, exe: AnyPath | None, sysroot: AnyPath | None, backtrace: bool
+    cpu: str | Cpu | None,
+    gpu: str | None,
+    exe: AnyPath | None = None,
+    sysroot: AnyPaths = None,
+    backtrace: bool = False,
+    symbols: AnyPaths = None,
+    debuginfod: bool = False,
+    programs: Sequence[str] = (),
 ) -> Options:
-    if exe is not None:
-        ElfFile(os.fspath(exe))
-    if sysroot is not None and not os.path.isdir(sysroot):
-        raise UsageError(f"the sysroot {sysroot} is not a folder", "Give the root of the other machine's files.")
+    sysroots, supplied = _paths(sysroot), _paths(symbols)
+    folders = list(filter(os.path.isdir, supplied))
+    files = [*_paths(exe), *(path for path in supplied if path not in folders)]
+    for path in files:
+        ElfFile(path)
+    for root in sysroots:
+        if not os.path.isdir(root):
+            raise UsageError(f"the sysroot {root} is not a folder", "Give the root of the other machine's files.")
+    if debuginfod:
+        from gdbext.elf.debuginfod import check_client
+
+        check_client()
     if gpu:
         from gdbext.cuda.targets import parse_gpu
 
         gpu = str(parse_gpu(gpu))
-    search = Search(None if exe is None else os.fspath(exe), None if sysroot is None else os.fspath(sysroot))
+    search = Search(None if exe is None else os.fspath(exe), Finder(sysroots, [*files, *programs], folders, debuginfod))
     return Options(resolve_cpu(cpu) if isinstance(cpu, str) else cpu, gpu, search, backtrace)
+
+
+def _paths(given: AnyPaths) -> list[str]:
+    several = [given] if isinstance(given, str | os.PathLike) else given or []
+    return [os.fspath(path) for path in several]
 
 
 def content_of(head: bytes) -> Content:
@@ -121,7 +144,8 @@ def crash_in(source: Input, options: Options) -> Crash:
     if source.content is Content.GPU_DUMP:
         from gdbext.evidence.cuda.dump import crash_from_dump
 
-        return replace(crash_from_dump(source.path), input=source.name)
+        unused = (UnusedFile(path, "a GPU dump is read without other files") for path in options.search.finder.files)
+        return replace(crash_from_dump(source.path), input=source.name, unused_files=tuple(unused))
     if source.content is Content.TEXT:
         from gdbext.paste.read import crash_from_text
 
@@ -143,11 +167,26 @@ def _crash_in_core(source: Input, options: Options) -> Crash:
         )
     program = Program(target, options.search)
     collector = Collector(program, cpu, CudaRequest(gpu=options.gpu))
+    stopped_in = {}
     if options.backtrace:
         from gdbext.inputs.batch_gdb import BatchGdb
 
-        target.debugger = BatchGdb(source.path, program)
-    return collector.crash(options.backtrace, source.path)
+        target.debugger = gdb = BatchGdb(source.path, program)
+        stopped_in = gdb.stopped_in
+    crash = collector.crash(options.backtrace, source.path)
+    return _with_search_results(replace(crash, stack_ends_in=stopped_in.get(crash.thread or 0)), program)
+
+
+def _with_search_results(crash: Crash, program: Program) -> Crash:
+    finder = program.search.finder
+    if finder.files:
+        from gdbext.evidence.code.unused import unused_files
+
+        crash = replace(crash, unused_files=tuple(unused_files(program, crash.image)))
+    if crash.image and crash.image.build_id:
+        said = finder.refusals.get(("debuginfo" if crash.image.elf else "executable", crash.image.build_id))
+        crash = replace(crash, debuginfod_said=said)
+    return replace(crash, half_searched=tuple(finder.trees.cut_short)) if finder.folders else crash
 
 
 def _is_stream(name: str) -> bool:

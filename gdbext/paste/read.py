@@ -47,7 +47,7 @@ def crash_from_text(data: bytes, name: str, cpu: Cpu | None, gpu: str | None, se
     if crash.cuda or (crash.signal and crash.signal.number == signal.SIGILL and crash.delivery is not Delivery.SENT):
         stacks = (python_frames(text, of_cuda_error=bool(crash.cuda)) for text in texts)
         crash = replace(crash, python=max(stacks, key=len) or None)
-    return with_named_file(crash, place, search) if place else crash
+    return with_named_file(crash, place, search)
 
 
 def _cpu_detail(cpu: Cpu) -> tuple[int, int]:

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from gdbext.cli.options import chosen_cpu, chosen_gpu
+from gdbext.elf.debug_file import Finder
 from gdbext.errors import InputError, UsageError
 from gdbext.evidence.code.image import Search
 from gdbext.evidence.code.program import Program
@@ -17,7 +18,8 @@ __all__ = ["collector_for", "crash_in_session", "readable_address"]
 
 def collector_for(session: Session, args: argparse.Namespace, about_cuda: bool = False) -> Collector:
     target = session.target()
-    program = Program(target, Search(None, session.sysroot, tuple(session.library_folders)), session.syntax)
+    finder = Finder([session.sysroot] if session.sysroot else [])
+    program = Program(target, Search(None, finder, tuple(session.library_folders)), session.syntax)
     caught: dict[str, Any] = session.channel.try_ask("cuda_catch") or {}
     cuda = CudaRequest(
         about_cuda, chosen_gpu(args), caught.get("code"), caught.get("call"), tuple(caught.get("launches", ()))

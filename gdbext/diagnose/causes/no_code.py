@@ -6,6 +6,7 @@ from gdbext.diagnose.advice.situation import subject_of
 from gdbext.diagnose.case import Case, Finding
 from gdbext.diagnose.report import Verdict
 from gdbext.evidence.code.image import Image
+from gdbext.evidence.crash import Crash
 from gdbext.evidence.targets.target import Origin
 from gdbext.isa import ARCHITECTURES
 
@@ -45,24 +46,23 @@ def file_needed(case: Case) -> Finding | None:
     return Finding(
         Verdict.UNDETERMINED,
         case.headline(f"the core does not hold the instruction, and {case.subject} {_PROBLEMS[problem.kind]}"),
-        _ways_to_supply(image, case.crash.emulator),
+        _ways_to_supply(image, case.crash),
         details,
     )
 
 
-def _ways_to_supply(image: Image, emulator: str | None) -> Iterator[str]:
+def _ways_to_supply(image: Image, crash: Crash) -> Iterator[str]:
     name = subject_of(image.module.path, generated=False)
     check = " (`readelf -n FILE` shows a file's build-id)" if image.build_id else ""
-    how = (
-        "run `gdbext explain --exe FILE CORE`, or `gdb FILE CORE`"
-        if image.main
-        else "put it in a folder, and run `gdbext explain --sysroot FOLDER CORE`, "
-        "or in gdb `set sysroot FOLDER` and `set solib-search-path FOLDER`"
-    )
-    yield f"Get the {name} that crashed, from that machine, image or package version{check}. Then {how}."
-    if image.build_id and image.build_id.isalnum():
-        yield f"If it came from a distribution: `debuginfod-find executable {image.build_id}`."
-    if emulator is None:
+    if image.main:
+        how = "`gdbext explain --exe FILE CORE`, or `gdb FILE CORE`"
+    else:
+        how = "`gdbext explain CORE FILE`, or in gdb `set solib-search-path FOLDER`"
+    yield f"Get the {name} that crashed, from that machine, image or package version{check}. Then run {how}."
+    yield "To search a release or a copy of that machine's files for it: `gdbext explain --symbols FOLDER CORE`."
+    if image.build_id and not crash.debuginfod_said:
+        yield "If a debuginfod server has it, set DEBUGINFOD_URLS and run `gdbext explain --debuginfod CORE`."
+    if crash.emulator is None:
         yield _KEEP_CODE
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from gdbext.elf.debug_file import USUAL_PLACES, Finder
 from gdbext.elf.dwarf.entries import Budget, Entry, UnitReader
 from gdbext.elf.dwarf.forms import tables
 from gdbext.elf.dwarf.lines import MAX_INLINED_CALLS, InlinedCall, LineRow, LineTable, SourceLine
@@ -28,15 +29,15 @@ class _UnitCode(NamedTuple):
     """Each with the ranges of its code."""
 
 
-def calls_at(elf: ElfFile, address: int, sysroot: str = "") -> tuple[InlinedCall, ...]:
+def calls_at(elf: ElfFile, address: int, finder: Finder = USUAL_PLACES) -> tuple[InlinedCall, ...]:
     """Innermost first, out to the function that holds the address. Empty where no line table has the address."""
     offset = unit_offset_at(elf, address)
-    return () if offset is None else calls_in_unit(elf, offset, address, sysroot)
+    return () if offset is None else calls_in_unit(elf, offset, address, finder)
 
 
 @lru_cache(maxsize=16)
-def calls_in_unit(elf: ElfFile, offset: int, address: int, sysroot: str = "") -> tuple[InlinedCall, ...]:
-    code = _unit_code(elf, offset, sysroot)
+def calls_in_unit(elf: ElfFile, offset: int, address: int, finder: Finder = USUAL_PLACES) -> tuple[InlinedCall, ...]:
+    code = _unit_code(elf, offset, finder)
     rows = _rows_at(code.lines, address) if code else None
     if code is None or not rows:
         return ()
@@ -48,9 +49,9 @@ def calls_in_unit(elf: ElfFile, offset: int, address: int, sysroot: str = "") ->
     return tuple(calls) or (InlinedCall(None, place),)
 
 
-def statement_at(elf: ElfFile, address: int, sysroot: str = "") -> SourceLine | None:
+def statement_at(elf: ElfFile, address: int, finder: Finder = USUAL_PLACES) -> SourceLine | None:
     """The line that gdb shows: of several rows for one address, the last that starts a statement."""
-    code = _code_at(elf, address, sysroot)
+    code = _code_at(elf, address, finder)
     rows = _rows_at(code.lines, address) if code else None
     if code is None or not rows:
         return None
@@ -58,37 +59,37 @@ def statement_at(elf: ElfFile, address: int, sysroot: str = "") -> SourceLine | 
     return code.lines.source_line(row.file, row.line)
 
 
-def source_files_at(elf: ElfFile, address: int, sysroot: str = "") -> Iterator[str]:
+def source_files_at(elf: ElfFile, address: int, finder: Finder = USUAL_PLACES) -> Iterator[str]:
     """All that the unit at the address was compiled from. This is much cheaper than `calls_at`."""
-    code = _code_at(elf, address, sysroot)
+    code = _code_at(elf, address, finder)
     return code.lines.paths() if code else iter(())
 
 
-def compiled_from(elf: ElfFile, address: int, sysroot: str = "") -> Unit | None:
+def compiled_from(elf: ElfFile, address: int, finder: Finder = USUAL_PLACES) -> Unit | None:
     """The unit whose source and options the function at the address has."""
     offset = unit_offset_at(elf, address)
     if offset is None:
         return None
     unit = None
     with suppress(ValueError):
-        unit = described(UnitReader(elf, offset, Budget(_MAX_STEPS), sysroot).whole())
+        unit = described(UnitReader(elf, offset, Budget(_MAX_STEPS), finder).whole())
         # gcc's LTO unit records the link's options. Its functions keep those of the unit that declares them.
-        code = _code_at(elf, address, sysroot) if unit.made_at_link_time else None
+        code = _code_at(elf, address, finder) if unit.made_at_link_time else None
         if code and (function := _function_at(code, address)):
             *_, (home, _) = _declarations(code.reader, function)
             return found if (found := described(home)).producer else unit
     return unit
 
 
-def _code_at(elf: ElfFile, address: int, sysroot: str) -> _UnitCode | None:
+def _code_at(elf: ElfFile, address: int, finder: Finder) -> _UnitCode | None:
     offset = unit_offset_at(elf, address)
-    return None if offset is None else _unit_code(elf, offset, sysroot)
+    return None if offset is None else _unit_code(elf, offset, finder)
 
 
 @lru_cache(maxsize=8)
-def _unit_code(elf: ElfFile, offset: int, sysroot: str) -> _UnitCode | None:
+def _unit_code(elf: ElfFile, offset: int, finder: Finder) -> _UnitCode | None:
     with suppress(ValueError):
-        unit = UnitReader(elf, offset, Budget(_MAX_STEPS), sysroot)
+        unit = UnitReader(elf, offset, Budget(_MAX_STEPS), finder)
         start = unit.root.values.get(_AT_STMT_LIST)
         if start is not None and (table := next(tables(elf, ".debug_line", start), None)):
             whole = unit.whole()

@@ -11,11 +11,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from gdbext.elf.cursor import Cursor
+from gdbext.elf.debug_file import USUAL_PLACES, Finder, supplement
 from gdbext.elf.dwarf import forms
 from gdbext.elf.dwarf.replay import Replay
 from gdbext.elf.dwarf.split import split_candidates
 from gdbext.elf.file import ElfFile
-from gdbext.errors import InputError
 
 __all__ = ["Budget", "Entry", "UnitReader", "unit_bounds"]
 
@@ -78,9 +78,9 @@ class UnitReader:
     """The unit at `offset` in `.debug_info`. `root` is its own entry, which is empty for a unit of types."""
 
     def __init__(
-        self, elf: ElfFile, offset: int, budget: Budget, sysroot: str = "", split: _Split | None = None
+        self, elf: ElfFile, offset: int, budget: Budget, finder: Finder = USUAL_PLACES, split: _Split | None = None
     ) -> None:
-        self._elf, self.offset, self._budget, self._sysroot, self._split = elf, offset, budget, sysroot, split
+        self._elf, self.offset, self._budget, self._finder, self._split = elf, offset, budget, finder, split
         table = next(forms.tables(elf, ".debug_info.dwo" if split else ".debug_info", offset), None)
         if table is None:
             raise ValueError("no such unit")
@@ -106,9 +106,9 @@ class UnitReader:
         if name is None or self._dwo_id is None:
             return self
         path = os.path.join(self.text(self.root, _AT_COMP_DIR) or "", name)
-        for elf, starts in split_candidates(self._elf.path, path, self._dwo_id, self._sysroot):
+        for elf, starts in split_candidates(self._elf.path, path, self._dwo_id, self._finder):
             with suppress(ValueError):
-                unit = UnitReader(elf, starts[".debug_info"], self._budget, self._sysroot, _Split(self, starts))
+                unit = UnitReader(elf, starts[".debug_info"], self._budget, self._finder, _Split(self, starts))
                 if unit._dwo_id == self._dwo_id:
                     return unit
         return self
@@ -143,7 +143,7 @@ class UnitReader:
         if form in forms.REF_IN_UNIT:
             return self, self._entry_at(self.offset + at)
         if form in forms.REF_ALT:
-            elf = _supplement(self._elf, self._sysroot)
+            elf = supplement(self._elf, self._finder)
         else:
             elf = self._elf if form == forms.REF_ADDR else None
         bounds = unit_bounds(elf) if elf else ()
@@ -151,7 +151,7 @@ class UnitReader:
         if elf is None or start is None:
             return None
         if (elf, start) not in self._others:
-            self._others[elf, start] = UnitReader(elf, start, self._budget, self._sysroot)
+            self._others[elf, start] = UnitReader(elf, start, self._budget, self._finder)
         return self._others[elf, start], self._others[elf, start]._entry_at(at)
 
     def text(self, entry: Entry, attribute: int) -> str | None:
@@ -159,7 +159,7 @@ class UnitReader:
         if form in forms.STRX:
             form = forms.STRP
             value = self._indexed(".debug_str_offsets", _AT_STR_OFFSETS_BASE, value, self._format.offset_size)
-        if form in forms.STRP_ALT and (common := _supplement(self._elf, self._sysroot)):
+        if form in forms.STRP_ALT and (common := supplement(self._elf, self._finder)):
             return forms.cursor_in(common, ".debug_str", value).string()
         section = ".debug_info" if form == forms.STRING else forms.STRING_SECTIONS.get(form)
         return self._cursor(section, value).string() if section else None
@@ -271,17 +271,3 @@ class UnitReader:
 def unit_bounds(elf: ElfFile) -> Replay[tuple[int, int]]:
     """The start and the end of each unit in `.debug_info`."""
     return Replay((table.start, table.end) for table in islice(forms.tables(elf, ".debug_info"), _MAX_UNITS))
-
-
-@lru_cache(maxsize=4)
-def _supplement(elf: ElfFile, sysroot: str) -> ElfFile | None:
-    """The file into which dwz moved what the debug files of a package have in common."""
-    link = elf.section(".gnu_debugaltlink")
-    name, _, build_id = elf.contents(link).partition(b"\0") if link else (b"", b"", b"")
-    path = os.fsdecode(name)
-    try:
-        folder = os.path.dirname(os.path.realpath(elf.path))
-        common = ElfFile(sysroot + path if os.path.isabs(path) else os.path.join(folder, path))
-    except InputError:
-        return None
-    return common if common.build_id == build_id.hex() else None

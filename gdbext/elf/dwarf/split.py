@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 
+from gdbext.elf.debug_file import Finder
 from gdbext.elf.dwarf.forms import cursor_in, tables
 from gdbext.elf.file import ElfFile
 from gdbext.errors import InputError
@@ -18,10 +19,10 @@ _MAX_PROBES = 1000
 _MAX_COLUMNS = 16
 
 
-def split_candidates(binary: str, dwo: str, dwo_id: int, sysroot: str) -> Iterator[tuple[ElfFile, Mapping[str, int]]]:
+def split_candidates(binary: str, dwo: str, dwo_id: int, finder: Finder) -> Iterator[tuple[ElfFile, Mapping[str, int]]]:
     """Each file that may hold the unit, with where the unit's part of each section starts."""
     beside = os.path.join(os.path.dirname(binary), os.path.basename(dwo))
-    for path in dict.fromkeys([dwo, sysroot + dwo, beside, f"{binary}.dwp"]):
+    for path in dict.fromkeys([dwo, *(root + dwo for root in finder.sysroots), beside, f"{binary}.dwp"]):
         with suppress(InputError, ValueError):
             elf = ElfFile(path)
             if elf.section(".debug_cu_index"):

@@ -11,6 +11,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
 
+from gdbext.elf.debug_file import USUAL_PLACES, Finder
 from gdbext.elf.dwarf.entries import Budget, UnitReader, unit_bounds
 from gdbext.elf.dwarf.forms import tables
 from gdbext.elf.dwarf.replay import Replay
@@ -47,9 +48,9 @@ class Unit(NamedTuple):
         return (self.producer or "").startswith("GNU GIMPLE")
 
 
-def first_unit(elf: ElfFile, sysroot: str = "") -> Unit | None:
+def first_unit(elf: ElfFile, finder: Finder = USUAL_PLACES) -> Unit | None:
     with suppress(ValueError):
-        return described(UnitReader(elf, 0, Budget(_MAX_STEPS), sysroot).whole())
+        return described(UnitReader(elf, 0, Budget(_MAX_STEPS), finder).whole())
     return None
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from gdbext.elf.debug_file import dwarf_holder
+from gdbext.elf.debug_file import USUAL_PLACES, Finder, dwarf_holder
 from gdbext.elf.dwarf.calls import compiled_from
 from gdbext.elf.file import ElfFile
 from gdbext.elf.gobuild import go_build_info
@@ -50,9 +50,9 @@ class Build(Record):
     """The compiler recorded its command line, so an option that is not in `flags` was not given."""
 
 
-def build_of(elf: ElfFile, address: int, sysroot: str = "") -> Build | None:
+def build_of(elf: ElfFile, address: int, finder: Finder = USUAL_PLACES) -> Build | None:
     """`address` is a link-time address."""
-    build = _of_go(elf, address) or _of_compiled(elf, address, sysroot)
+    build = _of_go(elf, address) or _of_compiled(elf, address, finder)
     if level := x86_level_needed(elf):
         return replace(build or Build(None, None, (), "note"), isa_level=level)
     return build
@@ -68,9 +68,9 @@ def _of_go(elf: ElfFile, address: int) -> Build | None:
     return Build(version and f"go {version}", "go", flags, "go-build-info")
 
 
-def _of_compiled(elf: ElfFile, address: int, sysroot: str) -> Build | None:
-    holder = dwarf_holder(elf, sysroot) or elf
-    unit = compiled_from(holder, address, sysroot)
+def _of_compiled(elf: ElfFile, address: int, finder: Finder) -> Build | None:
+    holder = dwarf_holder(elf, finder) or elf
+    unit = compiled_from(holder, address, finder)
     symbol = function_at(holder, address) or function_at(elf, address)
     mangled = next((language for pattern, language in _MANGLINGS if symbol and re.match(pattern, symbol[0])), None)
     if unit and unit.producer:

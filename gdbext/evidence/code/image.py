@@ -1,16 +1,16 @@
 """Finds the file behind a loaded module, and decides whether it is the build that the process ran."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
+from gdbext.elf.debug_file import USUAL_PLACES, Finder, elf_at
 from gdbext.elf.file import ElfFile, file_offset, link_base
 from gdbext.elf.headers import PT_NOTE, Header, Segment, build_id_in, notes_in
-from gdbext.errors import InputError
 from gdbext.evidence.code.modules import Module, Modules
 from gdbext.evidence.targets.target import Origin, Target
 
-__all__ = ["CodeSource", "FileProblem", "Image", "Search", "load_image"]
+__all__ = ["CodeSource", "FileProblem", "Image", "Search", "UnusedFile", "build_id_of", "is_named_like", "load_image"]
 
 CodeSource = Literal["memory", "verified-file", "unverified-file", "text"]
 
@@ -22,9 +22,17 @@ class Search(NamedTuple):
     """Where the user says that the files are."""
 
     executable: str | None = None
-    sysroot: str | None = None
+    finder: Finder = USUAL_PLACES
     folders: tuple[str, ...] = ()
-    files: tuple[str, ...] = ()
+    """gdb's `solib-search-path`."""
+
+
+class UnusedFile(NamedTuple):
+    """One that the user named."""
+
+    path: str
+    reason: str
+    gave_symbols: bool = False
 
 
 class FileProblem(NamedTuple):
@@ -50,8 +58,6 @@ class Image(NamedTuple):
     """The file on disk. None if it is missing, unreadable, or shown to be another build."""
     verified: bool = False
     problem: FileProblem | None = None
-    passed_over: str | None = None
-    """The program that the user named, where it is not the one that ran."""
 
     @property
     def bias(self) -> int:
@@ -71,56 +77,81 @@ def load_image(target: Target, modules: Modules, module: Module, address: int, s
     module = module.placed(segments, address) if segments else module
     wanted = _build_id_in_memory(target, module, header, segments) if header else None
     main = modules.is_main(module)
+    # The process's own headers say where the code is: patchelf moves it within the file, and keeps the build-id.
+    loaded = Image(module, main, wanted, header, segments)
     problems = []
-    unverified = None
-    for path, trusted in _candidates(target, module, address, main, search):
-        try:
-            elf = ElfFile(path)
-        except InputError:
-            if os.path.lexists(path):
+    unverified: Image | None = None
+
+    def only_by_name() -> bool:
+        return not (wanted or unverified)
+
+    for path, trusted in _candidates(target, module, address, main, search, only_by_name):
+        elf = elf_at(path)
+        if elf is None or not elf.holds_code:
+            if os.path.lexists(path) and not (elf and elf.debug_only):
                 problems.append(FileProblem("unreadable", path))
             continue
+        if wanted and wanted == elf.build_id:
+            return loaded._replace(elf=elf, verified=True)
         placed = module.placed(elf.segments, address)
         image = Image(placed, main, wanted, elf.header, elf.segments, elf)
         recorded = wanted or _build_id_in_memory(target, placed, elf.header, elf.segments)
         if target.origin is Origin.FILE or (recorded and recorded == elf.build_id):
-            named = next((p.path for p in problems if main and p.path == search.executable), None)
-            return image._replace(build_id=elf.build_id, verified=True, passed_over=named)
+            return image._replace(build_id=elf.build_id, verified=True)
         replaced = module.deleted and path == module.path
         if recorded or replaced or _differs(target, image, elf, address):
             problems.append(FileProblem("another-build", path, elf.build_id))
         elif trusted and unverified is None:
             unverified = image
-    missing = FileProblem("missing", _under(search.sysroot, module.path))
-    return unverified or Image(module, main, wanted, header, segments, problem=problems[0] if problems else missing)
+    for elf in search.finder.with_build_id(wanted, "executable") if wanted else ():
+        if elf.holds_code:
+            return loaded._replace(elf=elf, verified=True)
+    missing = FileProblem("missing", module.path)
+    return unverified or loaded._replace(problem=problems[0] if problems else missing)
 
 
-def _candidates(target: Target, module: Module, address: int, main: bool, search: Search) -> Iterator[tuple[str, bool]]:
+def build_id_of(target: Target, modules: Modules, module: Module) -> str | None:
+    headers = modules.headers(module.start)
+    return _build_id_in_memory(target, module, *headers) if headers else None
+
+
+def is_named_like(path: str, loaded: str) -> bool:
+    """The kernel records a library's real name (libx.so.1.2), the loader its soname (libx.so.1); `path` has either."""
+    name = os.path.basename(loaded)
+    pairs = (sorted([name, os.path.basename(own)], key=len) for own in (path, os.path.realpath(path)))
+    return any(short == long or (".so" in short and long.startswith(short + ".")) for short, long in pairs)
+
+
+def _candidates(
+    target: Target, module: Module, address: int, main: bool, search: Search, only_by_name: Callable[[], bool]
+) -> Iterator[tuple[str, bool]]:
     """Paths to try, each with whether it is trusted. An untrusted path is a guess, used only if build-ids match."""
+    finder = search.finder
     debugger = target.debugger
     paths = [(search.executable or debugger.executable if main else debugger.file_for(address), True)]
     if target.origin is Origin.PROCESS:
         paths += [(f"/proc/{target.proc_id}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
         paths.insert(0, (module.path, True))
     name = os.path.basename(module.path)
-    paths += [(path, True) for path in search.files if os.path.basename(path) == name]
+    paths += [(path, True) for path in finder.files if is_named_like(path, name)]
     paths += [(os.path.join(folder, name), True) for folder in search.folders]
-    if search.sysroot:
-        paths += [(_under(search.sysroot, module.path), True), (os.path.join(search.sysroot, name), True)]
+    for root in finder.sysroots:
+        paths += [
+            (os.path.join(root, os.path.normpath("/" + module.path).lstrip("/")), True),
+            (os.path.join(root, name), True),
+        ]
     # With a sysroot, trust the host's file only if no mappings are listed, as under qemu, whose -L falls back on it.
-    paths.append((module.path, not search.sysroot or not target.mappings))
+    paths.append((module.path, not finder.sysroots or not target.mappings))
     if target.origin is Origin.CORE:
         folder = os.path.dirname(target.name)
-        paths += [(os.path.join(folder, module.path), not search.sysroot), (os.path.join(folder, name), False)]
+        paths += [(os.path.join(folder, module.path), not finder.sysroots), (os.path.join(folder, name), False)]
     seen = set()
     for path, trusted in paths:
         if path and path not in seen and "\0" not in path:
             seen.add(path)
             yield path, trusted
-
-
-def _under(sysroot: str | None, path: str) -> str:
-    return os.path.join(sysroot, os.path.normpath("/" + path).lstrip("/")) if sysroot else path
+    if only_by_name():
+        yield from ((path, True) for path in finder.only_one_named(name) if path not in seen)
 
 
 def _build_id_in_memory(target: Target, module: Module, header: Header, segments: list[Segment]) -> str | None:

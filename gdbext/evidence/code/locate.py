@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
-from gdbext.elf.debug_file import dwarf_holder
+from gdbext.elf.debug_file import debug_file, dwarf_holder
 from gdbext.elf.dwarf.calls import calls_at, compiled_from, source_files_at, statement_at
 from gdbext.elf.file import ElfFile
+from gdbext.elf.gopclntab import go_line_at
 from gdbext.evidence.code.image import Image
 from gdbext.evidence.code.inlined import at_users_line, inlined_frames, outside_toolchain
 from gdbext.evidence.code.location import Location
@@ -45,17 +46,18 @@ def locate(program: Program, address: int) -> Location:
 def locate_fully(program: Program, address: int, frames: list[Frame] | None, package: Package | None) -> Location:
     location = locate(program, address)
     image = program.image_at(address)
-    if image is None or image.elf is None:
+    if image is None:
         return location
-    sysroot = program.search.sysroot or ""
-    holder, source = dwarf_holder(image.elf, sysroot), _line_by_gdb(program, image, address)
-    if holder and (calls := calls_at(holder, address - image.bias, sysroot)):
+    finder = program.search.finder
+    holder = dwarf_holder(image.elf, finder) if image.elf else debug_file(image.build_id, finder)
+    source = _line_without_dwarf(program, image, address)
+    if holder and (calls := calls_at(holder, address - image.bias, finder)):
         location = replace(location, inlined=inlined_frames(calls, program.readable))
-        innermost = statement_at(holder, address - image.bias, sysroot)
+        innermost = statement_at(holder, address - image.bias, finder)
         if innermost and (source is None or provenance(source[0]) is Provenance.TOOLCHAIN):
             source = outside_toolchain([innermost, *(call.place for call in calls)])
     if source:
-        text = source_text(*source, image.elf.path)
+        text = source_text(*source, image.elf.path) if image.elf else None
         location = replace(location, source_file=source[0], source_line=source[1], source_text=text)
     loading = _loading(program, frames) if frames else None
     if package:
@@ -78,22 +80,22 @@ def _call_sites(frames: list[Frame]) -> Iterator[int]:
 def package_of(program: Program, image: Image | None) -> Package | None:
     if image is None or image.elf is None:
         return None
-    return owner_of(image.elf.path, program.search.sysroot) or package_in_note(image.elf)
+    return owner_of(image.elf.path, program.search.finder.root_of(image.elf.path)) or package_in_note(image.elf)
 
 
 def _in_users_source(program: Program, address: int) -> Location | None:
-    module, sysroot = program.modules.at(address), program.search.sysroot or ""
+    module, finder = program.modules.at(address), program.search.finder
     image = program.image_at(address) if module and not is_runtime(module.path) else None
     if image is None or image.elf is None:
         return None
-    holder = dwarf_holder(image.elf, sysroot)
-    files = list(source_files_at(holder, address - image.bias, sysroot)) if holder else []
-    if not files and (by_gdb := _line_by_gdb(program, image, address)):  # as from a debug server
-        files = [by_gdb[0]]
+    holder = dwarf_holder(image.elf, finder)
+    files = list(source_files_at(holder, address - image.bias, finder)) if holder else []
+    if not files and (line := _line_without_dwarf(program, image, address)):
+        files = [line[0]]
     if not files or _is_installed(package := package_of(program, image)):
         return None
-    unit = compiled_from(holder, address - image.bias, sysroot) if holder else None
-    is_users = partial(is_users_source, unit=unit and unit.source, program=_own_program(program), sysroot=sysroot)
+    unit = compiled_from(holder, address - image.bias, finder) if holder else None
+    is_users = partial(is_users_source, unit=unit and unit.source, program=_own_program(program), finder=finder)
     if not any(map(is_users, files)):
         return None
     return at_users_line(locate_fully(program, address, None, package), is_users)
@@ -103,7 +105,7 @@ def _own_program(program: Program) -> ElfFile | None:
     """The executable, unless it was installed or is an interpreter."""
     module = next(filter(program.modules.is_main, program.modules.all), None)
     image = program.image_at(module.start) if module and not is_interpreter(module.path) else None
-    if image is None or image.elf is None or not dwarf_holder(image.elf, program.search.sysroot or ""):
+    if image is None or image.elf is None or not dwarf_holder(image.elf, program.search.finder):
         return None
     return None if _is_installed(package_of(program, image)) else image.elf
 
@@ -111,6 +113,14 @@ def _own_program(program: Program) -> ElfFile | None:
 def _is_installed(package: Package | None) -> bool:
     """From someone else's build, rather than from a folder of the user's."""
     return package is not None and package.folder is None
+
+
+def _line_without_dwarf(program: Program, image: Image, address: int) -> tuple[str, int] | None:
+    """gdb may have DWARF that gdbext lacks, as from a debug server. `go test` and `go run` leave it out."""
+    by_gdb = _line_by_gdb(program, image, address)
+    if by_gdb or image.elf is None or image.elf.section(".debug_info"):
+        return by_gdb
+    return go_line_at(image.elf, address - image.bias)
 
 
 def _line_by_gdb(program: Program, image: Image, address: int) -> tuple[str, int] | None:

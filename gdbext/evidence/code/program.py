@@ -52,6 +52,11 @@ class Program:
     def decodable(self) -> bool:
         return self.target.machine.name in ARCHITECTURES
 
+    @property
+    def images(self) -> list[Image]:
+        """Those that have been needed so far."""
+        return list(self._images.values())
+
     def note_state(self, pc: int | None, registers: Mapping[str, int]) -> None:
         """Records whether the code at `pc` is Arm or Thumb, which only the status register shows for sure."""
         if pc is not None and (name := platform(self.target.machine.name).instruction_set(registers)):
@@ -160,10 +165,9 @@ class Program:
         return tuple(found)
 
     def _symbol(self, image: Image, linked: int, starting_at: int | None = None) -> tuple[str, int, int] | None:
-        if image.elf is None:
-            return None
-        found = function_at(image.elf, linked, starting_at) or go_function_at(image.elf, linked)
-        if found is None and (separate := debug_file(image.elf, self.search.sysroot or "")):
+        elf = image.elf
+        found = function_at(elf, linked, starting_at) or go_function_at(elf, linked) if elf else None
+        if found is None and (separate := debug_file(elf or image.build_id, self.search.finder)):
             return function_at(separate, linked, starting_at)
         return found
 

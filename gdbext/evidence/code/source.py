@@ -5,7 +5,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import islice
 
-from gdbext.elf.debug_file import dwarf_holder
+from gdbext.elf.debug_file import USUAL_PLACES, Finder, dwarf_holder
 from gdbext.elf.dwarf.calls import compiled_from, statement_at
 from gdbext.elf.dwarf.units import first_unit
 from gdbext.elf.file import ElfFile
@@ -35,7 +35,9 @@ class Authorship(Enum):
     FOREIGN = auto()
 
 
-def is_users_source(path: str, unit: str | None = None, program: ElfFile | None = None, sysroot: str = "") -> bool:
+def is_users_source(
+    path: str, unit: str | None = None, program: ElfFile | None = None, finder: Finder = USUAL_PLACES
+) -> bool:
     """A prebuilt library names its builder's paths, which look like anyone's but are not on this machine.
 
     Where the source of the program's `main` is absent too, as on a server, what shared its tree is the user's.
@@ -46,20 +48,20 @@ def is_users_source(path: str, unit: str | None = None, program: ElfFile | None 
     if os.path.isfile(path):
         # A unity build compiles a file in its own folder, which includes the user's.
         return not (unit and "unity" not in os.path.basename(unit) and _has_its_own_licence(path, unit))
-    main = _main_source(program, sysroot) if program else None
+    main = _main_source(program, finder) if program else None
     if main is None or os.path.isfile(main) or provenance(main) is not Provenance.USER:
         return False
     tree = main.split("/")[:-1][: 3 if os.path.isabs(main) else 1]  # as /home/NAME, or the first of a relative path
     return path.split("/")[:-1][: len(tree) or 1] == tree
 
 
-def authorship_of(elf: ElfFile, address: int, sysroot: str = "") -> Authorship:
+def authorship_of(elf: ElfFile, address: int, finder: Finder = USUAL_PLACES) -> Authorship:
     """At a link-time address. The unit decides, not the line: a template has the flags of the file that used it."""
-    holder = dwarf_holder(elf, sysroot)
-    unit = compiled_from(holder, address, sysroot) if holder else None
+    holder = dwarf_holder(elf, finder)
+    unit = compiled_from(holder, address, finder) if holder else None
     if unit and _built_here(unit.source):
         return Authorship.OWN
-    if _built_here(_main_source(elf, sysroot)):
+    if _built_here(_main_source(elf, finder)):
         # Cargo and Go compile every dependency with the program's options. Other code was linked in ready-made.
         return Authorship.OWN if unit and unit.language in ("go", "rust") else Authorship.LINKED_IN
     return Authorship.PERHAPS if elf.section(".symtab") else Authorship.FOREIGN
@@ -76,19 +78,19 @@ def _built_here(source: str | None) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _main_source(elf: ElfFile, sysroot: str) -> str | None:
+def _main_source(elf: ElfFile, finder: Finder) -> str | None:
     """The source of `main`, or of a Rust binary's own crate."""
-    holder = dwarf_holder(elf, sysroot)
+    holder = dwarf_holder(elf, finder)
     if holder is None:
         return None
-    first = first_unit(holder, sysroot)
+    first = first_unit(holder, finder)
     if first and first.language == "rust":  # rustc links that crate first, and writes `main` itself
         return first.source
     for table in symbol_tables(holder)[:1]:
         if first and first.language == "go" and (main := table.named("main.main")):
-            line = statement_at(holder, main.address, sysroot)
+            line = statement_at(holder, main.address, finder)
             return line.file if line else None
-        if (main := table.named("main")) and (unit := compiled_from(holder, main.address, sysroot)):
+        if (main := table.named("main")) and (unit := compiled_from(holder, main.address, finder)):
             return unit.source
     return None
 

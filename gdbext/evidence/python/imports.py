@@ -49,14 +49,15 @@ def import_at(program: Program, file: str, line: int, column: int) -> str | None
 
 def _source(program: Program, file: str) -> tuple[str, float]:
     """Where the file is here, and the time after which a change to it may not be what the process ran."""
-    target, sysroot = program.target, program.search.sysroot
+    target, sysroots = program.target, program.search.finder.sysroots
     if target.proc_id and (status := status_of(target.proc_id)):
         fields = read_proc(status["Tgid"][0], "stat").rpartition(")")[2].split()
         age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[_STAT_START_TIME]) / os.sysconf("SC_CLK_TCK")
         path = f"/proc/{target.proc_id}/{'root' if os.path.isabs(file) else 'cwd'}/{file}"
         return path, time.time() - age + _CLOCK_SLACK_SECONDS
     died = os.stat(target.name).st_mtime if os.path.isfile(target.name) else time.time()
-    if sysroot and os.path.isabs(file):
-        return sysroot + os.path.normpath(file), died
+    if sysroots and os.path.isabs(file):
+        paths = [root + os.path.normpath(file) for root in sysroots]
+        return next(filter(os.path.exists, paths), paths[0]), died
     # A core is written into the process's working directory, unless the system sends it elsewhere.
     return os.path.join(os.path.dirname(target.name), file), died

@@ -51,7 +51,7 @@ class TestKernelCore:
         assert report["needed_file"] == {"path": str(path), "build_id": wanted, "problem": fate}
         assert (report["cpu"], report["location"]["offset"]) == (before["cpu"], before["location"]["offset"])
         assert report["location"]["function"] is None
-        assert "--sysroot" in report["advice"][0]
+        assert "gdbext explain CORE FILE" in report["advice"][0]
 
     @pytest.mark.parametrize("whole_tree", [True, False])
     def test_a_sysroot_supplies_it(self, build, tmp_path, whole_tree):
