@@ -20,7 +20,8 @@ _CPU_SOURCES = {
 }
 _LONGEST_WHOLE_NAME, _LONGEST_NAME = 64, 160
 _LONGEST_COMMAND = 70
-_ELISIONS = (  # parameters first, then template arguments
+_ELISIONS = (  # ABI tags first, then parameters, then template arguments
+    (re.compile(r"\[abi:[^]]*\]"), ""),
     (re.compile(r"\((?!anonymous namespace|\))(?:[^()]|\([^()]*\))*\)"), "(...)"),
     (re.compile(r"(?<=\w)<.*>"), "<...>"),
     (re.compile(r"\(anonymous namespace\)::"), ""),

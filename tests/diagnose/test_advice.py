@@ -104,6 +104,20 @@ def test_a_variable_that_cannot_have_chosen_this_code_is_not_blamed(options):
     assert "unset" not in " ".join(steps(**options))
 
 
+@pytest.mark.parametrize(
+    ("features", "name", "blamed"),
+    [
+        ("+fma4,+avx", "generic", "NUMBA_CPU_FEATURES=+fma4,+avx"),
+        ("", "bdver2", "NUMBA_CPU_NAME=bdver2"),
+        ("+avx,+fma4,-fma4", "haswell", None),
+    ],
+)
+def test_numbas_variable_is_blamed_for_what_it_selects(features, name, blamed):
+    environment = {"NUMBA_CPU_FEATURES": features, "NUMBA_CPU_NAME": name}
+    case = case_of(code=FMA4, file=None, libraries=("/x/libllvmlite.so",), environment=environment)
+    assert advice.override(case.situation) == blamed
+
+
 def test_a_value_is_cut_short_and_cannot_pass_for_a_command():
     environment = {"NUMBA_CPU_FEATURES": "`reboot`,+avx512f" + ",+x" * 500}
     first = steps(file=None, libraries=("/x/libllvmlite.so",), environment=environment)[0]

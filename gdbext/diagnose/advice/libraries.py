@@ -4,7 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
-from gdbext.cpu.features import feature, levels
+from gdbext.cpu.features import catalogue, feature, levels
+from gdbext.cpu.lookup import named_model
 from gdbext.diagnose.advice.data import AdviceRow, builds_on, expanded, rows
 from gdbext.diagnose.advice.situation import Situation
 from gdbext.diagnose.advice.steps import in_prose
@@ -48,7 +49,8 @@ def _owners(situation: Situation) -> list[AdviceRow]:
     libraries = rows("libraries", situation.arch)
     if situation.generated:
         loaded = [os.path.basename(path) for path in situation.system.loaded]
-        return [row for row in libraries if any(_matches(row["jit"], name) for name in loaded)]
+        suspects = [row for row in libraries if any(_matches(row["jit"], name) for name in loaded)]
+        return [row for row in suspects if _matches(row["jit_function"], situation.function or "")] or suspects
     clues = {
         "function": (situation.function or "").removeprefix("void "),  # a template instance starts with its return type
         "file": os.path.basename(situation.file or ""),
@@ -71,9 +73,24 @@ def _forcing(situation: Situation) -> AdviceRow | None:
     for row in rows("overrides", situation.arch):
         value = situation.system.environment.get(row["variable"], "")[:_LONGEST_VALUE_READ]
         selected = row["library"] in libraries and re.fullmatch(row["value"], value)
-        if selected and names and names <= expanded(situation.arch, row["selects"]):
+        if selected and names and names <= _selected(situation.arch, row["selects"], value):
             return row
     return None
+
+
+def _selected(arch: str, cell: str, value: str) -> frozenset[str]:
+    """The features that a variable's value turns on."""
+    known = catalogue(arch)
+    if cell == "<cpu>":
+        model = named_model(value)
+        return frozenset(filter(model.may_have, known)) if model else frozenset()
+    if cell == "<features>":  # LLVM spells a feature as the compilers' flag does, and the last word on it wins
+        signs = {word[1:]: word[0] for word in value.replace(" ", "").split(",") if word}
+        on = [
+            name for name, row in known.items() if signs.get(re.sub(r"^-m|^\+", "", row.compiler_flag or name)) == "+"
+        ]
+        return frozenset(name for name in known if any(builds_on(arch, listed, [name]) for listed in on))
+    return expanded(arch, cell)
 
 
 def _shown(situation: Situation, row: AdviceRow) -> str:

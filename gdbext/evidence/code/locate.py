@@ -29,17 +29,19 @@ _OUTERMOST = {"main", "start_thread", "clone", "clone3"}
 def locate(program: Program, address: int) -> Location:
     """The file and the function, which are cheap to find."""
     image = program.image_at(address)
-    if image is None:
-        return Location(address, generated=bool(program.modules.all and program.target.read(address, 1)))
     extent = program.extent_at(address)
+    function, offset = (extent.name, address - extent.start) if extent and extent.name else (None, None)
+    if image is None:
+        generated = bool(program.modules.all and program.target.read(address, 1))
+        return Location(address, function=function, function_offset=offset, generated=generated)
     return Location(
         address,
         image.module.path,
         image.offset(address),
         address - image.bias if image.segments else None,
         image.build_id,
-        extent.name if extent else None,
-        address - extent.start if extent and extent.name else None,
+        function,
+        offset,
     )
 
 

@@ -1,8 +1,9 @@
 """The code of a target: its bytes, instructions and functions, from memory where it holds them, else from files."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from gdbext.elf.debug_file import debug_file
 from gdbext.elf.gopclntab import go_function_at
@@ -16,6 +17,9 @@ from gdbext.evidence.targets.target import Origin, Target
 from gdbext.isa import ARCHITECTURES, architecture
 from gdbext.isa.instruction import Architecture, Flow, Instruction, Kind, Syntax
 from gdbext.isa.stubs import STUB_BYTES, slot_of_stub
+
+if TYPE_CHECKING:
+    from gdbext.evidence.code.jit import JitObjects
 
 __all__ = ["MAX_FUNCTION_BYTES", "Extent", "Function", "Program"]
 
@@ -96,7 +100,7 @@ class Program:
         """A sized symbol that contains the address, else the unwind table's entry. Never the nearest earlier symbol."""
         image = self.image_at(address)
         if image is None:
-            return None
+            return self._generated_extent(address)
         linked = address - image.bias
         symbol = self._symbol(image, linked)
         if symbol:
@@ -140,6 +144,17 @@ class Program:
             return image.bias + table.address if image and table else None
 
         return slot_of_stub(self.target.machine.name, self.code(address, STUB_BYTES)[0], address, got_address)
+
+    def _generated_extent(self, address: int) -> Extent | None:
+        generated = self.is_code(address) and self.target.read(address, 1)
+        found = self._jit_objects.function_at(address) if generated else None
+        return Extent(self.readable(found[0]) or None, found[1], found[1] + found[2], "symbol") if found else None
+
+    @cached_property
+    def _jit_objects(self) -> "JitObjects":
+        from gdbext.evidence.code.jit import JitObjects
+
+        return JitObjects(self.target, (self.image_at(module.start) for module in self.modules.all))
 
     def _isa_at(self, address: int) -> Architecture:
         name = self._instruction_sets.get(address, self.target.machine.name)
