@@ -25,6 +25,7 @@ from gdbext.render.schema import error_object
 __all__ = ["add_arguments", "run"]
 
 _OTHER_NAMES = {"arm64": "aarch64", "amd64": "x86_64", "x86-64": "x86_64", "i686": "i386"}
+_MAX_LINE_BYTES = 64 << 10
 _ONE_BYTE = re.compile(r"<?(0x)?[0-9a-f]{1,2}>?,?", re.IGNORECASE)
 
 
@@ -75,6 +76,16 @@ def _instructions(arguments: list[str]) -> Iterator[str]:
         arguments = [" ".join(arguments)]
     for argument in arguments:
         if argument == "-":
-            yield from (line.decode("utf-8-sig", "replace").strip() for line in sys.stdin.buffer)
+            yield from _lines_of_stdin()
         else:
             yield argument
+
+
+def _lines_of_stdin() -> Iterator[str]:
+    while line := sys.stdin.buffer.readline(_MAX_LINE_BYTES + 1):
+        if len(line) > _MAX_LINE_BYTES:
+            raise InputError(
+                f"a line of standard input is over the limit of {_MAX_LINE_BYTES >> 10} KB",
+                "Give one instruction a line, in hex.",
+            )
+        yield line.decode("utf-8-sig", "replace").strip()

@@ -1,5 +1,6 @@
 """Any exception as the one line that the user sees."""
 
+import errno
 import os
 
 from gdbext.errors import GdbextError
@@ -8,6 +9,14 @@ from gdbext.render.safe import printable
 __all__ = ["EXIT_ERROR", "one_line"]
 
 EXIT_ERROR = 2
+# What the machine may do to any write or allocation, each with its next step.
+_MACHINES_FAULTS = {
+    errno.ENOSPC: "Free some space where the output and TMPDIR are.",
+    errno.EDQUOT: "Free some space where the output and TMPDIR are.",
+    errno.EFBIG: "Raise `ulimit -f`.",
+    errno.EIO: "Check the disk, or the terminal.",
+    errno.EMFILE: "Raise `ulimit -n`.",
+}
 
 
 def one_line(error: Exception) -> str:
@@ -15,6 +24,11 @@ def one_line(error: Exception) -> str:
         return printable(str(error))
     if isinstance(error, ModuleNotFoundError) and not (error.name or "").startswith("gdbext"):
         return f"the Python package {error.name} is missing. Install gdbext again, with its dependencies."
+    number = error.errno if isinstance(error, OSError) else None
+    if isinstance(error, MemoryError) or number == errno.ENOMEM:
+        return "there is not enough memory. Raise the limit (`ulimit -v`, or the container's), or give less input."
+    if number and number in _MACHINES_FAULTS:
+        return f"cannot go on: {os.strerror(number)}. {_MACHINES_FAULTS[number]}"
     import traceback
 
     if os.environ.get("GDBEXT_DEBUG"):

@@ -6,6 +6,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
 from gdbext import __version__
@@ -45,15 +46,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         signal.raise_signal(signal.SIGINT)
         return 128 + signal.SIGINT
     except BrokenPipeError:
-        # Python flushes stdout once more at exit, and would complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except Exception as error:
-        StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
+        with suppress(OSError):
+            StreamConsole(sys.stderr).write(f"gdbext: {one_line(error)}\n")
         return EXIT_ERROR
     finally:
+        _drop_unwritten_output()
         # At exit Python would search every object for garbage, which takes a tenth of a short run.
         gc.freeze()
+
+
+def _drop_unwritten_output() -> None:
+    """After a broken pipe or a full disk Python would try again at exit, complain, and change the exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _replace_closed_streams() -> None:

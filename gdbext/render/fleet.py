@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from gdbext.render.document import Block, Code, Document, Heading, Paragraph, Span, Table
-from gdbext.render.phrases import short_name
-from gdbext.render.schema import Object
+from gdbext.render.phrases import short_command, short_name
+from gdbext.render.schema import Object, SavedObject
 from gdbext.words import counted
 
 __all__ = ["FaultKind", "Fleet", "kind_of"]
@@ -21,12 +21,18 @@ class FaultKind(NamedTuple):
     cpu: str
 
 
+class _Example(NamedTuple):
+    label: Code
+    readable: bool
+    """The label is a path that `gdbext explain` can read again."""
+
+
 class Fleet:
     """It keeps a count and one example for each group, so its size does not grow with the inputs."""
 
     def __init__(self) -> None:
         self._counts: Counter[FaultKind] = Counter()
-        self._examples: dict[FaultKind, str] = {}
+        self._examples: dict[FaultKind, _Example] = {}
         self._faults = self._unreadable = 0
 
     def __bool__(self) -> bool:
@@ -38,7 +44,8 @@ class Fleet:
             return
         group = kind_of(report)
         self._counts[group] += 1
-        self._examples.setdefault(group, str(report["input"]))
+        if group not in self._examples:
+            self._examples[group] = _example_of(report)
         self._faults += report["verdict"] != "no-fault"
 
     def document(self) -> Document:
@@ -54,8 +61,10 @@ class Fleet:
             blocks.append(
                 Table([self._row(g) for g in groups], ["count", "cause", "library", "function", "cpu", "example"])
             )
-        if self._faults:
+        if self._faults and all(example.readable for example in self._examples.values()):
             blocks.append(Paragraph(["`gdbext explain EXAMPLE` gives the full report on one, with what to do."]))
+        elif self._faults:
+            blocks.append(Paragraph(["Repeat this command with `--each` for the full reports, with what to do."]))
         return blocks
 
     def _row(self, group: FaultKind) -> list[Span]:
@@ -68,8 +77,16 @@ class Fleet:
             library,
             function,
             group.cpu or "-",
-            Code(self._examples[group]),
+            self._examples[group].label,
         ]
+
+
+def _example_of(report: Object) -> _Example:
+    name, process = str(report["input"]), report.get("process") or {}
+    # The input of a live process is its program, which for every test of a suite is the same interpreter.
+    who = report.get("origin") in ("process", "remote") and (process.get("test") or process.get("command"))
+    readable = not isinstance(report, SavedObject) and name != "-" and os.path.isfile(name)
+    return _Example(short_command(who) if who else Code(name), readable)
 
 
 def kind_of(report: Object) -> FaultKind:

@@ -9,7 +9,7 @@ from gdbext.inputs.content import Input
 from gdbext.paste.clean import decode
 from gdbext.render.json import from_dict
 from gdbext.render.results import document_of
-from gdbext.render.schema import SCHEMA, Object
+from gdbext.render.schema import SCHEMA, Object, SavedObject
 from gdbext.render.text import as_text
 
 __all__ = ["saved_objects"]
@@ -40,13 +40,15 @@ def _checked(found: object, where: str) -> Object | InputError:
     schema = found.get("schema") if isinstance(found, dict) else None
     if isinstance(schema, int) and schema > SCHEMA:
         return InputError(f"{where} has schema {schema}, from a newer gdbext", "Upgrade gdbext.")
-    if isinstance(found, dict) and schema == SCHEMA and (isinstance(found.get("error"), str) or _is_whole(found)):
-        return found
+    if isinstance(found, dict) and schema == SCHEMA and _is_whole(found):
+        return SavedObject(found)
     return InputError(f"{where} is not a report of gdbext's", "Give lines that `--json` printed.")
 
 
 def _is_whole(saved: Object) -> bool:
     """The file is untrusted. Loading checks the type of each value, and rendering that the values make sense."""
+    if "error" in saved:
+        return isinstance(saved["error"], str) and "verdict" not in saved
     try:
         as_text(document_of(from_dict(saved)))
     except (KeyError, TypeError, ValueError, AttributeError, IndexError, OverflowError):

@@ -2,11 +2,15 @@
 
 from typing import Any
 
-__all__ = ["SCHEMA", "Object", "error_object"]
+__all__ = ["SCHEMA", "Object", "SavedObject", "error_object"]
 
 SCHEMA = 1
 
 Object = dict[str, Any]
+
+
+class SavedObject(Object):
+    """One that was read back from `--json`'s lines. Its `input` may be on another machine, or be a program that ran."""
 
 
 def error_object(source: str | None, message: str) -> Object:

@@ -1,9 +1,10 @@
+import sys
 from importlib.util import find_spec
 
 import pytest
 
 from gdbext import api
-from tests.support import cli
+from tests.support import cli, process
 
 EXACT = find_spec("iced_x86") is not None  # it has no wheel for Linux on Arm
 VMOVDQU8 = "62f17f287f8018000000"
@@ -60,3 +61,20 @@ def test_words_are_read_as_objdump_prints_them(arch, listed, needs):
 
 def test_bare_digits_that_may_be_a_word_get_a_hint():
     assert "write 0x60251513: cpop" in cli.gdbext("decode", "--arch", "riscv64", "60251513").stdout
+
+
+@pytest.mark.parametrize(
+    ("script", "cause"),
+    [
+        ('"$0" -m gdbext decode c5edfed9 >/dev/full', "No space left on device"),
+        ('"$0" -m gdbext decode - </dev/zero', "over the limit of 64 KB"),
+        ('ulimit -v 250000; "$0" -m gdbext explain "$1"', "not enough memory"),
+    ],
+    ids=["full", "endless", "memory"],
+)
+def test_a_limit_gets_one_line_that_names_it(script, cause, tmp_path):
+    with (tmp_path / "saved").open("wb") as file:
+        file.write(b'{"schema": 1, "input": "", "error": ""}\n' * 100)
+        file.truncate(150 << 20)
+    result = process.run("bash", "-c", script, sys.executable, tmp_path / "saved")
+    assert (result.status, result.stderr.count("\n"), cause in result.stderr) == (2, 1, True), result.stderr

@@ -106,6 +106,22 @@ def test_a_line_that_is_no_report_gets_one_line(line):
     assert (result.status, result.stdout, len(result.stderr.splitlines()), "bug" in result.stderr) == (2, "", 1, False)
 
 
+def test_a_report_with_an_error_that_is_no_text_gets_one_line(example_core):
+    result = cli.gdbext("explain", "-", input=json.dumps({**snippet.explained(example_core), "error": [1]}))
+    assert (result.status, result.stdout) == (2, "")
+    assert result.stderr.count("\n") == 1 and "is not a report of gdbext's" in result.stderr
+
+
+@pytest.mark.native_x86
+def test_the_table_of_saved_runs_names_the_process_and_advises_what_works(faulty, tmp_path):
+    saved = tmp_path / "saved"
+    script = 'PYTEST_CURRENT_TEST=test_first "$0"; "$0"'
+    cli.gdbext("run", "--json", "-o", saved, "--", "sh", "-c", script, faulty, cwd=tmp_path)
+    table = cli.gdbext("explain", saved).stdout
+    assert " test_first\n" in table and "Repeat this command with `--each`" in table
+    assert cli.gdbext("explain", saved, "--each").stdout.count("What to do") == 2
+
+
 def test_text_past_the_limit_is_refused_at_once(tmp_path):
     with (tmp_path / "log").open("wb") as file:
         file.write(b"text\n" * 200)
