@@ -63,9 +63,9 @@ def warnings(case: Case, verdict: Verdict) -> Iterator[str]:
         yield from crash.cpu.remarks
     yield from map(in_prose, _about_files(case))
     if _symbols_would_help(case):
-        fetch = "" if crash.debuginfod_said or not (image and image.build_id) else ", or try `--debuginfod`"
-        how = "`gdbext explain --symbols DEBUG_FILE CORE`"
-        yield f"{case.subject} is stripped. For the source line, run {how}{fetch}."
+        fetch = " or `--debuginfod`" if image and image.build_id and not crash.debuginfod_said else ""
+        options = f"`--symbols DEBUG_FILE`{fetch}"
+        yield f"{case.subject} is stripped. For the source line, run `gdbext explain` with {options}."
 
 
 def _about_files(case: Case) -> Iterator[str]:

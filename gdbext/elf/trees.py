@@ -10,11 +10,15 @@ from itertools import islice
 from typing import IO, NamedTuple
 
 from gdbext.elf.file import ElfFile
+from gdbext.elf.headers import MAGIC
+from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 
 __all__ = ["MAX_ENTRIES", "TreeIndex", "Trees"]
 
 MAX_ENTRIES = 200_000
+# Most of a system's files are these, and opening them would be most of the search.
+_NOT_BINARIES = (".h", ".hpp", ".go", ".rs", ".js", ".py", ".pyc", ".pyi", ".json", ".html", ".gz", ".mo", ".png")
 
 
 class TreeIndex(NamedTuple):
@@ -76,13 +80,20 @@ def _index_of(folder: str) -> TreeIndex:
     entries = _entries(folder)
     for entry in islice(entries, MAX_ENTRIES):
         with suppress(InputError, OSError):
-            if entry.is_file() and entry.stat().st_size:
+            if _is_elf(entry):
                 if build_id := ElfFile(entry.path).build_id:
                     by_build_id.setdefault(build_id, []).append(entry.path)
                 by_name.setdefault(entry.name, []).append(entry.path)
     for paths in by_build_id.values():
         paths.sort()
     return TreeIndex(by_build_id, by_name, next(entries, None) is None)
+
+
+def _is_elf(entry: os.DirEntry[str]) -> bool:
+    if entry.name.endswith(_NOT_BINARIES) or not entry.is_file() or not entry.stat().st_size:
+        return False
+    with open_regular(entry.path) as file:  # a fault on a mapping would read far ahead
+        return os.pread(file.fileno(), len(MAGIC), 0) == MAGIC
 
 
 def _entries(top: str) -> Iterator[os.DirEntry[str]]:

@@ -1,6 +1,6 @@
 """Backtraces from `gdb -batch`, for a core that is read outside gdb. gdbext has no unwinder of its own.
 
-gdb would take any file of the right name, and without a file it guesses at frames. So it is left to find no library
+gdb would take any file of the right name, and without a file it guesses at frames. So it is left to find no symbols
 itself: it asks about each frame's address, and gets the file that gdbext has checked, or is told to stop.
 """
 
@@ -16,6 +16,7 @@ from gdbext.elf.debug_file import dwarf_holder, supplement
 from gdbext.elf.file import ElfFile
 from gdbext.errors import SetupError
 from gdbext.evidence.code.image import Image
+from gdbext.evidence.code.modules import Module
 from gdbext.evidence.code.program import Program
 from gdbext.evidence.targets.target import Debugger, Frame, Thread
 
@@ -101,10 +102,9 @@ class BatchGdb(Debugger):
         settings = [*_SETTINGS, f"set sysroot {folder}/empty", f"set debug-file-directory {folder}"]
         command = [self._gdb, "-nx", "-batch", *(word for setting in settings for word in ("-iex", setting))]
         command += [f"--core={self._core}", "-ex", f"python exec({_SCRIPT!r})"]
-        given = set()
-        if main and main.elf:
-            command.append(f"--se={self._link(main.elf, folder, 'program')}")
-            given.add(main.module)
+        if main and main.elf:  # not its symbols: in some of qemu's cores, gdb cannot tell where a PIE was loaded
+            command.append(f"--exec={main.elf.path}")
+        given: set[Module] = set()
         environment = {name: value for name, value in os.environ.items() if name not in _MEANT_FOR_THE_USERS_PROGRAM}
         environment |= {"GDBEXT_THREAD": str(thread_id), "DEBUGINFOD_URLS": ""}
 

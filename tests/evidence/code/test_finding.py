@@ -33,6 +33,7 @@ int mix(int *numbers) { qsort(numbers, 2, sizeof(int), compare); return numbers[
 PROGRAM = "int mix(int *); int main(void) { int numbers[2] = {2, 1}; return mix(numbers) + 1; }"
 FAULTS, OTHER = "vexp2ps %zmm0, %zmm1", "vaddps %zmm0, %zmm0, %zmm1"
 NAME, SONAME = "libmix.so.1.2.3", "libmix.so.1"
+DWARF_4 = "-gdwarf-4"  # gdb 8.2 cannot read DWARF 5
 IN_FULL = ("vexp2ps %zmm0,%zmm1", "compare", 3)
 
 
@@ -55,9 +56,9 @@ def build_id_of(path):
 
 def release_of(build, folder, code=FAULTS, flags=(), make_core=crash.natively):
     """Built, stripped and installed; crashed; then moved to `folder`/kept, each file away from the others."""
-    whole = build.library(build.source(LIBRARY % code, "mix.c"), name=SONAME, flags=flags)
+    whole = build.library(build.source(LIBRARY % code, "mix.c"), name=SONAME, flags=[DWARF_4, *flags])
     installed, debug = folder / "installed", folder / "kept" / "debug" / f"{NAME}.debug"
-    program = build.program(build.source(PROGRAM, "mixer.c"), libraries=[whole]).copy_to(installed)
+    program = build.program(build.source(PROGRAM, "mixer.c"), libraries=[whole], flags=[DWARF_4]).copy_to(installed)
     debug.parent.mkdir(parents=True)
     tool("objcopy", "--only-keep-debug", whole, debug)
     tool("objcopy", "--strip-all", f"--add-gnu-debuglink={debug}", whole, installed / NAME)
@@ -131,9 +132,8 @@ def test_the_sonames_link_gives_the_instruction_and_a_note_on_symbols(release):
     report = snippet.explained(release.core, release.library.with_name(SONAME))
     assert found(report) == (IN_FULL[0], None, None)
     [note] = report["warnings"]
-    advised = re.search("`gdbext (.*?)`", note)[1].replace("DEBUG_FILE", str(release.debug))
-    words = advised.replace("CORE", f"{release.core} {release.library}").split()
-    assert found(cli.gdbext(*words, "--json").json) == IN_FULL
+    advised = re.search("`(--symbols.*?)`", note)[1].replace("DEBUG_FILE", str(release.debug))
+    assert found(snippet.explained(release.core, release.library, *advised.split())) == IN_FULL
 
 
 @pytest.mark.parametrize("option", ["--sysroot", "--symbols"])
@@ -187,7 +187,7 @@ def test_an_unrelated_or_cut_file_gets_a_line(release, build, tmp_path):
 def test_a_debug_file_gives_the_line_but_is_never_taken_for_the_code(release, build, tmp_path, stripper):
     debug = place(release.debug, tmp_path / NAME)
     if stripper == "eu-strip":
-        whole = build.library(build.source(LIBRARY % FAULTS, "mix.c"), name=SONAME)
+        whole = build.library(build.source(LIBRARY % FAULTS, "mix.c"), name=SONAME, flags=[DWARF_4])
         tool("eu-strip", "-f", debug, "-o", tmp_path / "stripped", whole)
     report = explained(release.core, symbols=debug)
     assert (found(report), report["needed_file"]["problem"]) == ((None, *IN_FULL[1:]), "missing")
@@ -360,13 +360,23 @@ class TestAdvice:
 
 
 class TestBacktrace:
-    def test_gdb_gets_the_files_that_were_found(self, release, tmp_path):
+    def test_gdb_gets_the_files_that_were_found(self, release, any_gdb, tmp_path, monkeypatch):
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "bin" / "gdb").write_text(f'#!/bin/sh\nexec {any_gdb} "$@"\n')
+        (tmp_path / "bin" / "gdb").chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
         for number, file in enumerate([release.program, release.library, release.debug]):
             place(file, tmp_path / f"odd \"name'\n{number}")
         report = explained(release.core, sysroot=tmp_path, backtrace=True)
         names = [frame["function"] for frame in report["backtrace"]]
         assert [name for name in names if name in ("compare", "mix", "main")] == ["compare", "mix", "main"]
         assert (names[-1], report["warnings"]) == ("_start", [])
+
+    def test_a_position_independent_program_in_qemus_core_of_another_architecture(self, build, tmp_path):
+        library = build.library(build.source(LIBRARY % ".inst 0", "mix.c"), "aarch64")
+        program = build.program(build.source(PROGRAM, "mixer.c"), "aarch64", libraries=[library], flags=["-pie"])
+        report = explained(crash.under_qemu(program, tmp_path, cpu="cortex-a53"), backtrace=True)
+        assert {"compare", "mix", "main", "_start"} <= {frame["function"] for frame in report["backtrace"]}
 
     def test_the_stack_ends_in_a_c_library_that_is_not_at_hand(self, build, tmp_path):
         libc = place(tool("gcc", "-print-file-name=libc.so.6").strip(), tmp_path / "lib" / "libc.so.6")
