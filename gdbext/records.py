@@ -16,11 +16,11 @@ class Record:
     __slots__ = ()
 
     def __eq__(self: Any, other: object) -> bool:
-        key = _compared(type(self))
+        key = _compared(self.__class__)
         return bool(key(self) == key(other)) if type(other) is type(self) else NotImplemented
 
     def __hash__(self: Any) -> int:
-        return hash(_compared(type(self))(self))
+        return hash(_compared(self.__class__)(self))
 
     def __repr__(self: Any) -> str:
         shown = (f"{field.name}={getattr(self, field.name)!r}" for field in fields(self) if field.repr)
@@ -28,5 +28,5 @@ class Record:
 
 
 @cache
-def _compared(kind: type) -> "attrgetter[Any]":
+def _compared(kind: Any) -> "attrgetter[Any]":
     return attrgetter(*(field.name for field in fields(kind) if field.compare))

@@ -14,9 +14,11 @@ __all__ = [
     "NT_AUXV",
     "NT_FILE",
     "NT_PRFPREG",
+    "NT_PRPSINFO",
     "NT_PRSTATUS",
     "NT_SIGINFO",
     "PRSTATUS",
+    "PSINFO_TAIL",
     "SIGINFO",
     "CoreFile",
     "CoreThread",
@@ -26,12 +28,12 @@ __all__ = [
 
 MAX_NOTE_BYTES = 256 << 20
 
-NT_PRSTATUS, NT_PRFPREG, _NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 2, 3, 6, 0x53494749, 0x46494C45
+NT_PRSTATUS, NT_PRFPREG, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 2, 3, 6, 0x53494749, 0x46494C45
 # elf_prstatus up to pr_reg: pr_cursig, pr_sighold, pr_pid
 PRSTATUS = {4: "12x h 2x 4x I i 44x", 8: "12x h 2x 8x Q i 76x"}
 # siginfo_t: si_signo, si_code, then the union, which starts with si_addr or si_pid
 SIGINFO = {4: "i 4x i", 8: "i 4x i 4x"}
-_PSINFO_TAIL = "i 12x 16s 80s"  # elf_prpsinfo from pr_pid on; what precedes it differs between machines
+PSINFO_TAIL = "i 12x 16s 80s"  # elf_prpsinfo from pr_pid on; what precedes it differs between machines
 
 
 class Mapping(NamedTuple):
@@ -108,7 +110,7 @@ class CoreFile:
             return
         readers = {
             NT_PRSTATUS: self._take_thread,
-            _NT_PRPSINFO: self._take_process,
+            NT_PRPSINFO: self._take_process,
             NT_AUXV: self._take_auxv,
             NT_SIGINFO: self._take_siginfo,
             NT_FILE: self._take_mappings,
@@ -129,7 +131,7 @@ class CoreFile:
         self.threads.append(CoreThread(thread_id, signal, blocked, dict(zip(names, values, strict=True))))
 
     def _take_process(self, data: bytes) -> None:
-        layout = struct.Struct(self.header.order + _PSINFO_TAIL)
+        layout = struct.Struct(self.header.order + PSINFO_TAIL)
         self.pid, *texts = layout.unpack(data[-layout.size :])
         self.name, self.command = (text.split(b"\0")[0].decode(errors="surrogateescape").strip() for text in texts)
 

@@ -4,7 +4,18 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import BinaryIO
 
-from gdbext.elf.core import NT_AUXV, NT_FILE, NT_PRFPREG, NT_PRSTATUS, NT_SIGINFO, PRSTATUS, SIGINFO, Siginfo
+from gdbext.elf.core import (
+    NT_AUXV,
+    NT_FILE,
+    NT_PRFPREG,
+    NT_PRPSINFO,
+    NT_PRSTATUS,
+    NT_SIGINFO,
+    PRSTATUS,
+    PSINFO_TAIL,
+    SIGINFO,
+    Siginfo,
+)
 from gdbext.elf.core import Mapping as FileMapping
 from gdbext.elf.headers import ET_CORE, FILE_HEADER, MAGIC, PROGRAM_HEADER, PT_NOTE, Header, Note, Segment
 
@@ -32,7 +43,9 @@ def thread_notes(
             yield Note(b"CORE" if kind == NT_PRFPREG else b"LINUX", kind, data)
 
 
-def process_notes(header: Header, auxv: bytes, files: Sequence[FileMapping]) -> Iterator[Note]:
+def process_notes(header: Header, pid: int, auxv: bytes, files: Sequence[FileMapping]) -> Iterator[Note]:
+    before_pid = bytes(3 * header.word_size)  # the state, the flags and the owner
+    yield Note(b"CORE", NT_PRPSINFO, before_pid + struct.pack(header.order + PSINFO_TAIL, pid, b"", b""))
     yield Note(b"CORE", NT_AUXV, auxv)
     words = [len(files), _PAGE, *(word for file in files for word in (file.start, file.end, file.offset // _PAGE))]
     names = b"".join(file.path.encode(errors="surrogateescape") + b"\0" for file in files)

@@ -251,6 +251,6 @@ def test_a_long_scan_shows_progress_and_ends_on_ctrl_c_with_its_workers(build):
     child.sendintr()
     child.expect(pexpect.EOF)
     child.close()
-    assert (child.exitstatus, b"Traceback" in child.before) == (128 + signal.SIGINT, False)
+    assert (child.signalstatus, b"Traceback" in child.before) == (signal.SIGINT, False)
     with pytest.raises(ProcessLookupError):
         os.killpg(child.pid, 0)

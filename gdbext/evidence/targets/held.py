@@ -63,7 +63,12 @@ class HeldTarget(CoreTarget):
         blocked, auxv = int(status["SigBlk"][0], 16), Path(f"{folder}/auxv").read_bytes()
         notes = [
             *thread_notes(header, int(status["NSpid"][-1]), thread.signal, blocked, thread.register_sets),
-            *process_notes(header, auxv, [FileMapping(*a[:2], a.offset, a.path) for a in areas if a.path[:1] == "/"]),
+            *process_notes(
+                header,
+                int(status["NStgid"][-1]),
+                auxv,
+                [FileMapping(*a[:2], a.offset, a.path) for a in areas if a.path[:1] == "/"],
+            ),
         ]
         sizes = _sizes_to_copy(areas)
         loads = write_headers(core_file, header, notes, [_segment(area, sizes[area]) for area in areas])
@@ -74,7 +79,7 @@ class HeldTarget(CoreTarget):
                     os.pwrite(core_file.fileno(), data, load.offset + start - area.start)
         self.core_path = f"/proc/{status_of('self')['Pid'][0]}/fd/{core_file.fileno()}"
         super().__init__(CoreFile(ElfFile(self.core_path)), os.readlink(f"{folder}/exe"))
-        self.origin, self.pid, self.proc_id = Origin.PROCESS, int(status["NStgid"][-1]), thread.proc_id
+        self.origin, self.proc_id = Origin.PROCESS, thread.proc_id
         self.whole = all(sizes[area] == area.end - area.start for area in areas if area.written)
         self._memory = thread.memory
 

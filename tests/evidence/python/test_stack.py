@@ -85,6 +85,16 @@ def test_in_gdb_on_a_live_process_which_then_dies_as_it_would_have(job):
     assert "Program terminated with signal SIGILL" in result.stdout.rpartition("}")[2]
 
 
+@pytest.mark.wide
+def test_under_gdbext_run_in_a_thread_of_a_process_too_large_to_copy(build, tmp_path):
+    script = "ballast = b'x' * (1100 << 20)\n" + THREADS
+    folder = project(build, tmp_path, {"job.py": script})
+    result = cli.gdbext(
+        "run", "--json", "-o", "/dev/stdout", "sh", "-c", f"ulimit -c 0; exec {PYTHON} job.py", cwd=folder
+    )
+    assert frames(result.json)[0][:3] == ("job.py", 6, "work")
+
+
 def test_under_gdbext_run(job, tmp_path):
     result = cli.gdbext("run", "--", PYTHON, job, cwd=tmp_path)
     assert "helpers.py:2  import native    from job.py:3" in result.stderr
