@@ -15,7 +15,7 @@ from gdbext.cli.failure import one_line
 from gdbext.cli.run import ptrace
 from gdbext.cli.run.examiner import Inquiry, examine
 from gdbext.cli.run.process import close_descriptors
-from gdbext.cli.run.tracer import Ending, ProcessTracer
+from gdbext.cli.run.tracer import NOTHING_FOUND, Ending, ProcessTracer
 from gdbext.cli.run.watcher import Tell
 from gdbext.errors import SetupError
 from gdbext.evidence.targets.held import HeldThread
@@ -80,10 +80,10 @@ class TracingWatcher:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.alarm(_EXAMINER_SECONDS)
         try:
-            if report := examine(ending, thread, self._inquiry):
-                self._send(report)
+            report = examine(ending, thread, self._inquiry)
         except Exception as error:
-            self._on_lost_examiner(ending, one_line(error))
+            return self._on_lost_examiner(ending, one_line(error))
+        return self._send(report) if report else os._exit(NOTHING_FOUND)
 
     def _on_lost_examiner(self, ending: Ending, why: str) -> None:
         if ending.took_sigill or ending.signal:

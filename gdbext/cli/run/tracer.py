@@ -6,7 +6,6 @@ to end, so the delay cannot change how it ends. If this process dies, Linux resu
 
 import os
 import signal
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
@@ -15,9 +14,12 @@ from gdbext.cli.run import ptrace
 from gdbext.elf.core import Siginfo
 from gdbext.evidence.targets.procfs import in_mask, proc_id_of, status_of
 
-__all__ = ["LOADER_FAILURE", "Ending", "ProcessTracer"]
+__all__ = ["LOADER_FAILURE", "NOTHING_FOUND", "Ending", "ProcessTracer"]
 
 LOADER_FAILURE = 127 << 8  # as waitpid gives it
+NOTHING_FOUND = 3
+"""The exit code of an examiner that has nothing to tell."""
+
 _STOPPING = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _REPEATING = (signal.SIGILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)  # the instruction would fault again
 _SIGNAL_BITS = 0x7F
@@ -28,10 +30,12 @@ class Ending(NamedTuple):
 
     thread: int
     proc_id: int
+    process: int
+    """Like `proc_id`, a number in /proc."""
     status: int
     """How its process ends, as waitpid gives it."""
     signal: Siginfo | None
-    """The one that ends the process, if this thread took it."""
+    """The SIGILL or SIGABRT that ends the process, if this thread took it."""
     took_sigill: bool
     release: Callable[[int], None]
 
@@ -42,11 +46,13 @@ class ProcessTracer:
     ) -> None:
         """`examine` starts a child process and returns its pid. The thread is held until that child ends."""
         self._command, self._examine, self._failed, self._jobs = command, examine, failed, jobs
-        self._taken: dict[int, dict[int, Siginfo]] = {}  # by thread, its last SIGILL and SIGABRT
-        self._waiting: deque[Ending] = deque()
+        self._faulted: set[int] = set()  # threads in which the CPU has refused an instruction
+        self._fatal: dict[int, Siginfo] = {}  # by thread, a SIGILL or SIGABRT that had no handler
+        self._not_first: set[int] = set()  # threads that are known not to be of a namespace's first process
+        self._waiting: list[Ending] = []
         self._examiners: dict[int, Ending] = {}
-        self._examined: set[int] = set()  # processes, by their numbers in /proc
-        self._ancestors: set[int] = set()  # likewise, of those that took a SIGILL
+        self._told: set[int] = set()  # processes
+        self._ancestors: set[int] = set()  # of the processes that took a SIGILL
 
     def run(self) -> None:
         """Returns when the command has ended, and no thread is held."""
@@ -59,9 +65,10 @@ class ProcessTracer:
                 self._on_stop(thread, status >> 16, os.WSTOPSIG(status))
             else:
                 ended |= thread == self._command
-                self._examined.discard(thread)
-            while self._waiting and len(self._examiners) < self._jobs:
-                self._start(self._waiting.popleft())
+                for numbers in (self._faulted, self._not_first, self._told):
+                    numbers.discard(thread)
+                self._fatal.pop(thread, None)
+            self._start_examiners()
 
     def _on_stop(self, thread: int, event: int, number: int) -> None:
         with suppress(OSError, KeyError):  # SIGKILL may end a thread at any time
@@ -75,50 +82,64 @@ class ProcessTracer:
 
     def _keeps_from(self, thread: int, number: int) -> bool:
         """Notes a signal, and says whether the thread must not go on to take it."""
-        if number not in (*_REPEATING, signal.SIGABRT):
+        noted = number in (signal.SIGILL, signal.SIGABRT)
+        if not noted and (number not in _REPEATING or thread in self._not_first):  # a JVM takes SIGSEGV all the time
             return False
-        info = ptrace.siginfo(thread)
-        if number in (signal.SIGILL, signal.SIGABRT):
-            self._taken.setdefault(thread, {})[number] = info
-        if number not in _REPEATING or info.code <= 0:
+        info, status = ptrace.siginfo(thread), status_of(proc_id_of(thread))
+        if number == signal.SIGILL and info.code > 0:
+            self._faulted.add(thread)
+        if status["NStgid"][-1] != "1":
+            self._not_first.add(thread)
+        if in_mask(status, "SigCgt", number):
+            return False
+        if noted:
+            self._fatal[thread] = info
+        if thread in self._not_first or number not in _REPEATING or info.code <= 0:
             return False
         # Linux lets no fault kill the first process of a PID namespace while it is traced. Untraced, it faults again.
-        status = status_of(proc_id_of(thread))
-        if status["NStgid"][-1] != "1" or in_mask(status, "SigCgt", number):
-            return False
         if not self._holds(thread, number, ptrace.detach):
             ptrace.detach(thread)
         return True
 
     def _holds(self, thread: int, status: int, release: Callable[[int], None]) -> bool:
-        taken = self._taken.pop(thread, {})
-        fatal, sigill = taken.get(status & _SIGNAL_BITS), taken.get(signal.SIGILL)
-        if not (fatal or (sigill and status) or status == LOADER_FAILURE):
+        last, faulted = self._fatal.get(thread), thread in self._faulted
+        fatal = last if last and last.number == status & _SIGNAL_BITS else None
+        if not (fatal or (faulted and status) or status == LOADER_FAILURE):
             return False
         proc_id = proc_id_of(thread)
         facts = status_of(proc_id)
-        process = int(facts["Tgid"][0])
+        process, sent = int(facts["Tgid"][0]), fatal and fatal.number == signal.SIGILL and not faulted
         # A wrapper such as `timeout` raises the signal that its child died of, so that its own parent sees it.
-        passed_on = sigill and sigill.code <= 0 and str(sigill.sender) == facts["NStgid"][-1]
-        if process in self._examined or (passed_on and process in self._ancestors):
+        if fatal and sent and str(fatal.sender) == facts["NStgid"][-1] and process in self._ancestors:
             return False
-        self._examined.add(process)
-        while sigill and (parent := int(facts.get("PPid", ["0"])[0])):
+        self._waiting.append(Ending(thread, proc_id, process, status, fatal, bool(faulted or sent), release))
+        while (faulted or sent) and (parent := int(facts.get("PPid", ["0"])[0])):
             self._ancestors.add(parent)
             facts = status_of(parent)
-        self._waiting.append(Ending(thread, proc_id, status, fatal, sigill is not None, release))
         return True
 
-    def _start(self, ending: Ending) -> None:
-        try:
-            self._examiners[self._examine(ending)] = ending
-        except OSError as error:
+    def _start_examiners(self) -> None:
+        """A process's threads take turns until one has a report: another may only have probed for a feature."""
+        for ending in list(self._waiting):
+            busy = {other.process for other in self._examiners.values()}
+            if len(busy) >= self._jobs or ending.process in busy:
+                continue
+            self._waiting.remove(ending)
+            try:
+                if ending.process not in self._told:
+                    self._examiners[self._examine(ending)] = ending
+                    continue
+            except OSError as error:
+                self._failed(ending, f"{error.strerror}.")
             ending.release(ending.thread)
-            self._failed(ending, f"{error.strerror}.")
 
     def _on_examiner(self, examiner: int, status: int) -> None:
         if os.WIFSTOPPED(status):
-            return os.kill(examiner, signal.SIGKILL)
+            os.kill(examiner, signal.SIGKILL)
+            return
         ending = self._examiners.pop(examiner)
         ending.release(ending.thread)
-        return self._failed(ending, "the process that examined it was killed.") if status else None
+        if status != NOTHING_FOUND << 8:
+            self._told.add(ending.process)
+        if status not in (0, NOTHING_FOUND << 8):
+            self._failed(ending, "the process that examined it was killed.")

@@ -205,6 +205,28 @@ def test_a_handler_that_crashes_does_not_hide_the_fault(build):
 
 
 @native
+def test_a_probe_in_one_thread_does_not_hide_a_fault_in_another(build):
+    source = build.source(
+        "#include <pthread.h>\n#include <setjmp.h>\n#include <signal.h>\nstatic sigjmp_buf back;\n"
+        "void recover(int _) { siglongjmp(back, 1); }\nvoid *fault(void *_) { __builtin_trap(); }\n"
+        'int main(void) { signal(SIGILL, recover); if (!sigsetjmp(back, 1)) __asm__("ud2"); signal(SIGILL, SIG_DFL);\n'
+        "  pthread_t t; pthread_create(&t, 0, fault, 0); pthread_join(t, 0); }"
+    )
+    result = gdbext(
+        "run", "--json", "sh", "-c", "for i in 1 2 3; do $0; done", build.program(source, flags=["-pthread"])
+    )
+    assert [report["location"]["function"] for report in reports(result)] == ["fault"] * 3
+
+
+@native
+def test_a_parent_that_faults_after_its_child_is_no_wrapper(build, faulty):
+    library = build.library("faults_when_called.c")
+    script = f"import ctypes, subprocess; subprocess.run('{faulty}'); ctypes.CDLL('{library}').fault()"
+    result = gdbext("run", "--json", sys.executable, "-X", "faulthandler", "-c", script)
+    assert [report["verdict"] for report in reports(result)] == ["missing-extension", "deliberate-trap"]
+
+
+@native
 def test_a_32_bit_program(build):
     result = gdbext("run", "--json", build.program("sigill_handlers.c", "i386", flags=["-static"]), "abort")
     assert [(r["arch"], r["missing"], r["location"]["function"]) for r in reports(result)] == [
