@@ -174,7 +174,11 @@ def _below_handler(program: Program, thread: Thread, taken: Signal | None, cpu: 
     # Any later handler would have written its own frame over this one, at the top of the alternate stack.
     if running := next((pair for pair in candidates if pair[0].on_alternate_stack), None):
         return fault(*running)
-    own = thread.signal
+    # A handler that sends its process the signal has it blocked, so another thread takes it.
+    sent_on = (
+        taken and taken.sender == target.pid and any(_blocked_since(thread, f) & _SIGILL_BIT for f, _ in candidates)
+    )
+    own = thread.signal or (taken if sent_on else None)
     unrecovered = next((pair for pair in candidates if not _recovered_from(program, pair[0], cpu)), None)
     if own is None or unrecovered is None:
         return None

@@ -74,8 +74,8 @@ ask(found)
 
 
 class BatchGdb(Debugger):
-    def __init__(self, core: str, program: Program, gdb: str | None = None) -> None:
-        self._core = core
+    def __init__(self, core: str, program: Program, gdb: str | None = None, seconds: int = _TIMEOUT_SECONDS) -> None:
+        self._core, self._seconds = core, seconds
         self._program = program
         self._frames: dict[int, list[Frame] | None] = {}
         self.stopped_in: dict[int, Image] = {}
@@ -123,7 +123,7 @@ class BatchGdb(Debugger):
         pipe = subprocess.PIPE
         with subprocess.Popen(command, env=environment, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL) as gdb:
             assert gdb.stdin and gdb.stdout
-            timer = threading.Timer(_TIMEOUT_SECONDS, gdb.kill)
+            timer = threading.Timer(self._seconds, gdb.kill)
             timer.start()
             try:
                 for line in (line for line in gdb.stdout if line.startswith(_MARK.encode())):

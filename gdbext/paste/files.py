@@ -38,6 +38,7 @@ class _FileTarget:
         self.mappings: Sequence[FileMapping] = [
             FileMapping(bias + s.address, bias + s.address + s.memory_size, s.offset, elf.path) for s in elf.loads
         ]
+        self.mapped_files: Mapping[str, str] = {}
         self.regions: Sequence[Region] = []
         self.warnings: Sequence[str] = []
         self.debugger = Debugger()

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from typing import NamedTuple
 
-from gdbext.render.document import Block, Code, Document, Heading, Paragraph, Span, Table
+from gdbext.render.document import Block, Code, Document, Heading, Paragraph, Span, Steps, Table
 from gdbext.render.phrases import short_command, short_name
 from gdbext.render.schema import Object, SavedObject
 from gdbext.words import counted
@@ -34,6 +34,7 @@ class Fleet:
         self._counts: Counter[FaultKind] = Counter()
         self._examples: dict[FaultKind, _Example] = {}
         self._faults = self._unreadable = 0
+        self._notes: list[str] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._counts or self._unreadable)
@@ -46,6 +47,9 @@ class Fleet:
         self._counts[group] += 1
         if group not in self._examples:
             self._examples[group] = _example_of(report)
+        # Those that every report has, as for a named file that none of them used.
+        notes = report.get("warnings") or []
+        self._notes = [note for note in notes if self._notes is None or note in self._notes]
         self._faults += report["verdict"] != "no-fault"
 
     def document(self) -> Document:
@@ -62,10 +66,12 @@ class Fleet:
                 Table([self._row(g) for g in groups], ["count", "cause", "library", "function", "cpu", "example"])
             )
         if self._faults and all(example.readable for example in self._examples.values()):
-            blocks.append(Paragraph(["`gdbext explain EXAMPLE` gives the full report on one, with what to do."]))
+            blocks.append(
+                Paragraph(["`gdbext explain EXAMPLE`, with the same options and files, gives the full report on one."])
+            )
         elif self._faults:
             blocks.append(Paragraph(["Repeat this command with `--each` for the full reports, with what to do."]))
-        return blocks
+        return [*blocks, Heading(["Notes"]), Steps(self._notes, numbered=False)] if self._notes else blocks
 
     def _row(self, group: FaultKind) -> list[Span]:
         name = short_name(group.function).text
@@ -103,6 +109,7 @@ def kind_of(report: Object) -> FaultKind:
         else report.get("missing") or report.get("disabled") or report.get("unknown")
     )
     detail = " ".join(str(word) for word in what or () if word)
+    verdict += " (unverified)" * ((report.get("instruction") or {}).get("source") == "unverified-file")
     return FaultKind(
         f"{verdict}: {detail}" if detail else verdict,
         os.path.basename(str(location.get("file") or "")),

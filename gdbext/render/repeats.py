@@ -19,7 +19,9 @@ class Repeats:
     def is_first(self, report: Object) -> bool:
         """Notes the report. Two traps in one function are two faults, so its place in the file counts."""
         location = report.get("location") or {}
-        place = None if report.get("cuda") else (location.get("build_id"), location.get("offset"))
+        # Generated code is at another address in each process, but mostly at the same place in its page.
+        offset = location.get("offset") or str(location.get("address"))[-3:]
+        place = None if report.get("cuda") else (location.get("build_id"), offset)
         processes = self._died[kind_of(report), place]
         processes.append(report.get("process") or {})
         return len(processes) == 1

@@ -3,7 +3,8 @@
 import pytest
 
 from gdbext import api
-from gdbext.masking import masked_words
+from gdbext.evidence.process import command_line
+from gdbext.masking import masked
 from tests.support import cli, crash, gdb, process, tools
 from tests.support.build import Binary
 from tests.support.python import PYTHON, project
@@ -48,6 +49,15 @@ def test_a_rust_test_is_named_from_a_core(tmp_path):
     assert api.explain(core).process.test == "adds_vectors_of_many_lanes"
 
 
+@pytest.mark.native_x86
+def test_a_thread_that_a_rust_test_starts_is_no_test(tmp_path):
+    spawn = 'std::thread::Builder::new().name("mixer".into()).spawn(|| unsafe { std::arch::asm!("ud2") })'
+    (tmp_path / "sums.rs").write_text(f"#[test] fn spawns() {{ {spawn}.unwrap().join().unwrap() }}")
+    process.run(tools.require("rustc"), "--test", "sums.rs", cwd=tmp_path).check()
+    core = crash.natively(Binary(tmp_path / "sums", "x86_64"), tmp_path, env={"PYTEST_CURRENT_TEST": None})
+    assert api.explain(core).process.test is None
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -61,21 +71,27 @@ def test_a_rust_test_is_named_from_a_core(tmp_path):
         ["python", "-c", "login(api_key='hunter2')"],
         ["app", '{"clientSecret": "hunter2"}'],
         ["app", "hf_hunter2hunter2hunter2hunter2"],
+        ["app", "--db", "Server=db;Uid=ann;Pwd=hunter2;"],
+        ["curl", "--user", "ann:hunter2", "-H", "Cookie: a=b; session=hunter2"],
+        ["sh", "-c", "DBPASS=hunter2 mysql -uann -phunter2 sums"],
+        ["app", "https://example.com/a?key=hunter2&X-Amz-Signature=hunter2", "postgres://ann:x/hunter2@db"],
         ["/usr/bin/mysql", "-phunter2"],
         ["java", "-Djavax.net.ssl.keyStorePassword=hunter2"],
     ],
 )
 def test_a_secret_is_masked(words):
-    shown = masked_words(words)
-    assert shown[0] == words[0] and "***" in str(shown) and "hunter2" not in str(shown)
+    shown = masked(command_line(words))
+    assert shown.startswith(words[0]) and "***" in str(shown) and "hunter2" not in str(shown)
 
 
 @pytest.mark.parametrize(
     "line",
     [
         "app --max-tokens 100 --tokenizer gpt2 --keep 3 -p 8080 --bypass cache https://example.com:8080/a",
+        "ffmpeg -pass 1 --no-auth model.bin hf_wikitext_103_raw_v1",
+        "docker://ubuntu:22.04@sha256:ab test_a[sort_key=name]",
         "pytest tests/test_auth.py::test_token tests::secret::works --monkey=3 --use-token --verbose",
     ],
 )
 def test_nothing_else_is(line):
-    assert masked_words(line.split()) == line.split()
+    assert masked(line) == line

@@ -2,6 +2,8 @@
 
 import mmap
 import re
+import tempfile
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gdbext.cli.run.tracer import LOADER_FAILURE, Ending
@@ -12,6 +14,8 @@ from gdbext.render.schema import Object
 
 __all__ = ["Inquiry", "examine"]
 
+_GDB_SECONDS = 60
+
 
 class Inquiry(NamedTuple):
     """What the user's options add."""
@@ -21,13 +25,19 @@ class Inquiry(NamedTuple):
     gpu: str | None
 
 
-def examine(ending: Ending, thread: HeldThread, inquiry: Inquiry) -> Object | None:
-    """Most endings are of no interest, so the analysis is imported only for one that may be."""
+def examine(ending: Ending, thread: HeldThread, inquiry: Inquiry, copied: Callable[[], None]) -> Object | None:
+    """`copied` is called once the process is no longer needed, which is before anything slow."""
     faulted = ending.took_sigill or (ending.signal is not None and _may_use_cuda(thread.proc_id))
     if not faulted and not (ending.status == LOADER_FAILURE and _never_started(thread)):
         return None
-    import tempfile
+    with tempfile.TemporaryFile() as core:
+        target = HeldTarget(thread, core)
+        if target.whole:
+            copied()
+        return _report_on(target, faulted, inquiry)
 
+
+def _report_on(target: HeldTarget, faulted: bool, inquiry: Inquiry) -> Object | None:
     from gdbext.diagnose.explain import explain
     from gdbext.diagnose.report import Verdict
     from gdbext.evidence.code.image import Search
@@ -37,13 +47,11 @@ def examine(ending: Ending, thread: HeldThread, inquiry: Inquiry) -> Object | No
     from gdbext.inputs.batch_gdb import BatchGdb
     from gdbext.render.json import to_dict
 
-    with tempfile.TemporaryFile() as core:
-        target = HeldTarget(thread, core)
-        collector = Collector(Program(target, Search()), inquiry.cpu, CudaRequest(gpu=inquiry.gpu))
-        if faulted:
-            target.debugger = BatchGdb(target.core_path, collector.program, inquiry.gdb)
-        crash = collector.crash(core_path=target.core_path) if faulted else collector.refusal()
-        report = crash and explain(crash)
+    collector = Collector(Program(target, Search()), inquiry.cpu, CudaRequest(gpu=inquiry.gpu))
+    if faulted:
+        target.debugger = BatchGdb(target.core_path, collector.program, inquiry.gdb, _GDB_SECONDS)
+    crash = collector.crash(core_path=target.core_path) if faulted else collector.refusal()
+    report = crash and explain(crash)
     return to_dict(report) if report and report.verdict is not Verdict.NO_FAULT else None
 
 

@@ -15,6 +15,7 @@ __all__ = [
     "detach",
     "die_with_parent",
     "exit_status",
+    "interrupt",
     "keep_stopped",
     "register_sets",
     "resume",
@@ -25,7 +26,8 @@ __all__ = [
 ALL_CHILDREN = 0x40000000  # __WALL, for waitpid
 EVENT_EXIT, EVENT_STOP = 6, 128
 
-_CONT, _DETACH, _GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SEIZE, _LISTEN = 7, 17, 0x4201, 0x4202, 0x4204, 0x4206, 0x4208
+_CONT, _DETACH, _GETEVENTMSG, _GETSIGINFO, _GETREGSET, _SEIZE = 7, 17, 0x4201, 0x4202, 0x4204, 0x4206
+_INTERRUPT, _LISTEN = 0x4207, 0x4208
 _O_TRACEFORK, _O_TRACEVFORK, _O_TRACECLONE, _O_TRACEEXIT = 2, 4, 8, 1 << EVENT_EXIT
 _PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
 _NT_X86_XSTATE, _NT_ARM_VFP, _NT_ARM_TLS, _NT_ARM_SVE, _NT_ARM_PAC_MASK = 0x202, 0x400, 0x401, 0x405, 0x406
@@ -43,7 +45,7 @@ def seize(pid: int) -> None:
     _checked(_SEIZE, pid, 0, _O_TRACEFORK | _O_TRACEVFORK | _O_TRACECLONE | _O_TRACEEXIT)
 
 
-# These three fail only for a thread that has just been killed, which waitpid will report.
+# These four fail only for a thread that has just been killed, which waitpid will report.
 def resume(thread: int, signal_number: int = 0) -> None:
     _ptrace(_CONT, thread, 0, signal_number)
 
@@ -51,6 +53,10 @@ def resume(thread: int, signal_number: int = 0) -> None:
 def keep_stopped(thread: int) -> None:
     """Until SIGCONT, as without a tracer."""
     _ptrace(_LISTEN, thread, 0, 0)
+
+
+def interrupt(thread: int) -> None:
+    _ptrace(_INTERRUPT, thread, 0, 0)
 
 
 def detach(thread: int) -> None:

@@ -1,6 +1,6 @@
 """The watcher that traces the command. The tracer is a process of its own, and so is each examiner that it starts.
 
-They write JSON lines to one pipe: first `true`, then reports and notices, and last `true` again.
+They write JSON lines to one pipe: first `true`, then each notice, or report beside its process, and last `true` again.
 """
 
 import fcntl
@@ -15,10 +15,11 @@ from gdbext.cli.failure import one_line
 from gdbext.cli.run import ptrace
 from gdbext.cli.run.examiner import Inquiry, examine
 from gdbext.cli.run.process import close_descriptors
-from gdbext.cli.run.tracer import NOTHING_FOUND, Ending, ProcessTracer
+from gdbext.cli.run.tracer import Ending, ProcessTracer
 from gdbext.cli.run.watcher import Tell
 from gdbext.errors import SetupError
 from gdbext.evidence.targets.held import HeldThread
+from gdbext.evidence.targets.procfs import start_ticks
 from gdbext.workers import cores
 
 __all__ = ["TracingWatcher"]
@@ -50,12 +51,17 @@ class TracingWatcher:
         self._relay.join()
 
     def _read(self, tell: Tell) -> None:
+        told = set()
         for line in self._lines:
             with suppress(ValueError):  # an examiner was killed as it wrote
                 message = json.loads(line)
                 if message is True:
                     return
-                tell(message)
+                if isinstance(message, str):
+                    tell(message)
+                elif message[0] not in told:  # several of its threads may fault
+                    told.add(message[0])
+                    tell(message[1])
         tell(_LOST)
 
     def _trace(self, pid: int) -> None:
@@ -80,20 +86,33 @@ class TracingWatcher:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         signal.alarm(_EXAMINER_SECONDS)
         try:
-            report = examine(ending, thread, self._inquiry)
+            # Its number may be used again in a long run, but not with the same time of starting.
+            process = f"{ending.process} {start_ticks(ending.process)}"
+            if report := examine(ending, thread, self._inquiry, _wait_for_turn):
+                _wait_for_turn()
+                self._send([process, report])
+        except OSError as error:
+            self._on_lost_examiner(ending, f"{error.strerror}.")
         except Exception as error:
-            return self._on_lost_examiner(ending, one_line(error))
-        return self._send(report) if report else os._exit(NOTHING_FOUND)
+            self._on_lost_examiner(ending, one_line(error))
 
     def _on_lost_examiner(self, ending: Ending, why: str) -> None:
         if ending.took_sigill or ending.signal:
-            self._send(f"cannot explain how process {ending.thread} ended: {why}")
+            self._send(
+                f"cannot explain the {'SIGILL' if ending.took_sigill else 'abort'} in process {ending.thread}: {why}"
+            )
 
     def _send(self, message: object, start: str = "\n") -> None:
         with open(self._pipe, "w", closefd=False) as pipe:
             fcntl.lockf(pipe, fcntl.LOCK_EX)
             print(start + json.dumps(message), file=pipe, flush=True)
             fcntl.lockf(pipe, fcntl.LOCK_UN)
+
+
+def _wait_for_turn() -> None:
+    seconds = signal.alarm(0)
+    signal.raise_signal(signal.SIGSTOP)
+    signal.alarm(seconds)
 
 
 def _forked(work: Callable[[], None]) -> int:

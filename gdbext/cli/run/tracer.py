@@ -1,7 +1,10 @@
-"""Traces the command and all that it starts, and holds a thread that may have died of a fault until it is examined.
+"""Traces the command and all that it starts, and holds a thread that may have died of a fault while it is copied.
 
 One loop answers every stop at once, and no answer depends on another. A thread is held only once its process is bound
-to end, so the delay cannot change how it ends. If this process dies, Linux resumes them all.
+to end. If this process dies, Linux resumes them all.
+
+An examiner copies the thread, and then stops itself. That releases the thread, and the examiner waits for a free core.
+It stops again when it has a report, so that reports keep the order of the crashes.
 """
 
 import os
@@ -12,13 +15,11 @@ from typing import NamedTuple
 
 from gdbext.cli.run import ptrace
 from gdbext.elf.core import Siginfo
-from gdbext.evidence.targets.procfs import in_mask, proc_id_of, status_of
+from gdbext.evidence.targets.procfs import in_mask, proc_id_of, status_of, threads_beside
 
-__all__ = ["LOADER_FAILURE", "NOTHING_FOUND", "Ending", "ProcessTracer"]
+__all__ = ["LOADER_FAILURE", "Ending", "ProcessTracer"]
 
 LOADER_FAILURE = 127 << 8  # as waitpid gives it
-NOTHING_FOUND = 3
-"""The exit code of an examiner that has nothing to tell."""
 
 _STOPPING = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _REPEATING = (signal.SIGILL, signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE)  # the instruction would fault again
@@ -44,15 +45,18 @@ class ProcessTracer:
     def __init__(
         self, command: int, examine: Callable[[Ending], int], failed: Callable[[Ending, str], None], jobs: int
     ) -> None:
-        """`examine` starts a child process and returns its pid. The thread is held until that child ends."""
+        """`examine` starts a child process and returns its pid."""
         self._command, self._examine, self._failed, self._jobs = command, examine, failed, jobs
         self._faulted: set[int] = set()  # threads in which the CPU has refused an instruction
         self._fatal: dict[int, Siginfo] = {}  # by thread, a SIGILL or SIGABRT that had no handler
         self._not_first: set[int] = set()  # threads that are known not to be of a namespace's first process
-        self._waiting: list[Ending] = []
+        self._frozen: set[int] = set()  # threads of such a process, once it is bound to end
         self._examiners: dict[int, Ending] = {}
-        self._told: set[int] = set()  # processes
-        self._ancestors: set[int] = set()  # of the processes that took a SIGILL
+        self._holding: set[int] = set()  # examiners that are copying
+        self._waiting: list[int] = []  # those that have a copy
+        self._ready: set[int] = set()  # those that have a report
+        self._sure: set[int] = set()  # processes, of which a thread is being examined that has surely died of a fault
+        self._affected: set[int] = set()  # the processes that took a SIGILL, and their ancestors
 
     def run(self) -> None:
         """Returns when the command has ended, and no thread is held."""
@@ -65,12 +69,13 @@ class ProcessTracer:
                 self._on_stop(thread, status >> 16, os.WSTOPSIG(status))
             else:
                 ended |= thread == self._command
-                for numbers in (self._faulted, self._not_first, self._told):
+                for numbers in (self._faulted, self._not_first, self._frozen, self._sure, self._affected):
                     numbers.discard(thread)
                 self._fatal.pop(thread, None)
-            self._start_examiners()
 
     def _on_stop(self, thread: int, event: int, number: int) -> None:
+        if thread in self._frozen and event != ptrace.EVENT_EXIT:
+            return None
         with suppress(OSError, KeyError):  # SIGKILL may end a thread at any time
             if event == ptrace.EVENT_STOP and number in _STOPPING:
                 return ptrace.keep_stopped(thread)
@@ -85,9 +90,10 @@ class ProcessTracer:
         noted = number in (signal.SIGILL, signal.SIGABRT)
         if not noted and (number not in _REPEATING or thread in self._not_first):  # a JVM takes SIGSEGV all the time
             return False
-        info, status = ptrace.siginfo(thread), status_of(proc_id_of(thread))
+        info, status = ptrace.siginfo(thread), status_of(proc_id := proc_id_of(thread))
         if number == signal.SIGILL and info.code > 0:
             self._faulted.add(thread)
+            self._affect(status)
         if status["NStgid"][-1] != "1":
             self._not_first.add(thread)
         if in_mask(status, "SigCgt", number):
@@ -97,6 +103,10 @@ class ProcessTracer:
         if thread in self._not_first or number not in _REPEATING or info.code <= 0:
             return False
         # Linux lets no fault kill the first process of a PID namespace while it is traced. Untraced, it faults again.
+        for other in threads_beside(proc_id):
+            self._frozen.add(other)
+            if other != thread:
+                ptrace.interrupt(other)
         if not self._holds(thread, number, ptrace.detach):
             ptrace.detach(thread)
         return True
@@ -109,37 +119,48 @@ class ProcessTracer:
         proc_id = proc_id_of(thread)
         facts = status_of(proc_id)
         process, sent = int(facts["Tgid"][0]), fatal and fatal.number == signal.SIGILL and not faulted
-        # A wrapper such as `timeout` raises the signal that its child died of, so that its own parent sees it.
-        if fatal and sent and str(fatal.sender) == facts["NStgid"][-1] and process in self._ancestors:
+        # A wrapper such as `timeout` raises the signal that its child died of, and a handler may send it to any thread.
+        passed_on = fatal and sent and str(fatal.sender) == facts["NStgid"][-1] and process in self._affected
+        if passed_on or process in self._sure:
             return False
-        self._waiting.append(Ending(thread, proc_id, process, status, fatal, bool(faulted or sent), release))
-        while (faulted or sent) and (parent := int(facts.get("PPid", ["0"])[0])):
-            self._ancestors.add(parent)
-            facts = status_of(parent)
+        if sent:
+            self._affect(facts)
+        if fatal and fatal.code > 0:
+            self._sure.add(process)
+        ending = Ending(thread, proc_id, process, status, fatal, bool(faulted or sent), release)
+        try:
+            examiner = self._examine(ending)
+        except OSError as error:
+            self._failed(ending, f"{error.strerror}. If it has forbidden core dumps, it is closed to tracers too.")
+            return False
+        self._examiners[examiner] = ending
+        self._holding.add(examiner)
         return True
 
-    def _start_examiners(self) -> None:
-        """A process's threads take turns until one has a report: another may only have probed for a feature."""
-        for ending in list(self._waiting):
-            busy = {other.process for other in self._examiners.values()}
-            if len(busy) >= self._jobs or ending.process in busy:
-                continue
-            self._waiting.remove(ending)
-            try:
-                if ending.process not in self._told:
-                    self._examiners[self._examine(ending)] = ending
-                    continue
-            except OSError as error:
-                self._failed(ending, f"{error.strerror}.")
-            ending.release(ending.thread)
+    def _affect(self, status: dict[str, list[str]]) -> None:
+        while status:
+            self._affected.add(int(status["Tgid"][0]))
+            status = status_of(status["PPid"][0])
 
     def _on_examiner(self, examiner: int, status: int) -> None:
-        if os.WIFSTOPPED(status):
-            os.kill(examiner, signal.SIGKILL)
-            return
-        ending = self._examiners.pop(examiner)
-        ending.release(ending.thread)
-        if status != NOTHING_FOUND << 8:
-            self._told.add(ending.process)
-        if status not in (0, NOTHING_FOUND << 8):
-            self._failed(ending, "the process that examined it was killed.")
+        ending, held = self._examiners[examiner], examiner in self._holding
+        if held:
+            self._holding.remove(examiner)
+            ending.release(ending.thread)
+        if os.WIFSTOPPED(status) and held:
+            self._waiting.append(examiner)
+        elif os.WIFSTOPPED(status):
+            self._ready.add(examiner)
+        else:
+            self._waiting = [other for other in self._waiting if other != examiner]
+            self._ready.discard(examiner)
+            del self._examiners[examiner]
+            if status:
+                self._failed(ending, "the process that examined it was killed.")
+        while (
+            self._waiting and len(self._examiners.keys() - {*self._waiting, *self._holding, *self._ready}) < self._jobs
+        ):
+            os.kill(self._waiting.pop(0), signal.SIGCONT)
+        if (oldest := next(iter(self._examiners), 0)) in self._ready:
+            self._ready.remove(oldest)
+            os.kill(oldest, signal.SIGCONT)

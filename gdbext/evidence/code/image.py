@@ -130,7 +130,7 @@ def _candidates(
     debugger = target.debugger
     paths = [(search.executable or debugger.executable if main else debugger.file_for(address), True)]
     if target.origin is Origin.PROCESS:
-        paths += [(f"/proc/{target.proc_id}/map_files/{m.start:x}-{m.end:x}", True) for m in module.mappings[:1]]
+        paths += [(target.mapped_files.get(m.path), True) for m in module.mappings[:1]]
         paths.insert(0, (module.path, True))
     name = os.path.basename(module.path)
     paths += [(path, True) for path in finder.files if is_named_like(path, name)]

@@ -1,6 +1,7 @@
 """Source files that are at hand, and what they show of whose code a binary holds."""
 
 import os
+import re
 from enum import Enum, auto
 from functools import lru_cache
 from itertools import islice
@@ -47,7 +48,9 @@ def is_users_source(
         return False
     if os.path.isfile(path):
         # A unity build compiles a file in its own folder, which includes the user's.
-        return not (unit and "unity" not in os.path.basename(unit) and _has_its_own_licence(path, unit))
+        return not (
+            unit and not re.search(r"(?<![a-z])unity", os.path.basename(unit)) and _has_its_own_licence(path, unit)
+        )
     main = _main_source(program, finder) if program else None
     if main is None or os.path.isfile(main) or provenance(main) is not Provenance.USER:
         return False

@@ -8,7 +8,8 @@ from itertools import islice
 from gdbext.elf.mapped import open_regular
 from gdbext.errors import InputError
 from gdbext.evidence.code.program import Program
-from gdbext.evidence.targets.procfs import read_proc, status_of
+from gdbext.evidence.targets.core import CoreTarget
+from gdbext.evidence.targets.procfs import start_ticks, status_of
 
 __all__ = ["import_at"]
 
@@ -20,7 +21,6 @@ _STATEMENT = re.compile(
     rf"(?:import {_NAMES}|from [\w.]+ import ?(?:\*|\( ?{_NAMES} ?,? ?\)|(?<= ){_NAMES}))(?= ?([;#]|$))"
 )
 _OPENING = re.compile(r"from [\w.]+ import(?= ?[(\\]| [\w, ]+(?:[;#\\]|$))")
-_STAT_START_TIME = 19  # in /proc/PID/stat, counted from the field after the command's name: proc_pid_stat(5)
 _CLOCK_SLACK_SECONDS = 0.02  # the start time is in ticks of 10 ms
 
 
@@ -51,13 +51,11 @@ def _source(program: Program, file: str) -> tuple[str, float]:
     """Where the file is here, and the time after which a change to it may not be what the process ran."""
     target, sysroots = program.target, program.search.finder.sysroots
     if target.proc_id and (status := status_of(target.proc_id)):
-        fields = read_proc(status["Tgid"][0], "stat").rpartition(")")[2].split()
-        age = time.clock_gettime(time.CLOCK_BOOTTIME) - int(fields[_STAT_START_TIME]) / os.sysconf("SC_CLK_TCK")
+        age = time.clock_gettime(time.CLOCK_BOOTTIME) - start_ticks(status["Tgid"][0]) / os.sysconf("SC_CLK_TCK")
         path = f"/proc/{target.proc_id}/{'root' if os.path.isabs(file) else 'cwd'}/{file}"
         return path, time.time() - age + _CLOCK_SLACK_SECONDS
-    died = os.stat(target.name).st_mtime if os.path.isfile(target.name) else time.time()
+    folder, died = (target.folder, target.ended) if isinstance(target, CoreTarget) else ("", 0.0)
     if sysroots and os.path.isabs(file):
         paths = [root + os.path.normpath(file) for root in sysroots]
         return next(filter(os.path.exists, paths), paths[0]), died
-    # A core is written into the process's working directory, unless the system sends it elsewhere.
-    return os.path.join(os.path.dirname(target.name), file), died
+    return os.path.join(folder, file), died

@@ -1,5 +1,7 @@
 """A core file as a target. It is read directly even under gdb, which silently fills a core's holes from disk."""
 
+import os
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from gdbext.elf.core import CoreFile, CoreThread
@@ -20,6 +22,10 @@ class CoreTarget:
         self.order = core.header.order
         self.pid = core.pid
         self.proc_id: int | None = None
+        self.mapped_files: Mapping[str, str] = {}
+        # A core is written into the process's working directory, unless the system sends it elsewhere.
+        self.folder = os.path.dirname(name)
+        self.ended = os.stat(name).st_mtime if os.path.isfile(name) else time.time()
         self.whole = True
         """The core file has all the memory that `read` gives."""
         self.auxv: Mapping[int, int] = core.auxv if AT_PHDR in core.auxv else auxv_on_stack(core)

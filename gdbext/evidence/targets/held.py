@@ -1,12 +1,13 @@
-"""A thread that a tracer holds as its process ends.
+"""A copy of a thread that a tracer holds as its process ends: a core file, and descriptors of the files with its code.
 
-gdb and pystack cannot attach to a process that has a tracer, so they get a core file of it. gdbext reads the process.
+The process can then go, unless it is too large to copy. gdb and pystack could not attach to it in any case.
 """
 
 import mmap
 import os
 import re
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -57,37 +58,61 @@ class _Area(NamedTuple):
 
 class HeldTarget(CoreTarget):
     def __init__(self, thread: HeldThread, core_file: BinaryIO) -> None:
-        """Fills the empty `core_file`, which `core_path` then names."""
+        """Fills the empty `core_file`, which `core_path` then names. The process must stay unless `whole` is true."""
         folder, status = f"/proc/{thread.proc_id}", status_of(thread.proc_id)
         header, areas = ElfFile(f"{folder}/exe").header, list(_areas(thread.proc_id))
         blocked, auxv = int(status["SigBlk"][0], 16), Path(f"{folder}/auxv").read_bytes()
+        files = [FileMapping(area.start, area.end, area.offset, area.path) for area in areas if area.path[:1] == "/"]
         notes = [
             *thread_notes(header, int(status["NSpid"][-1]), thread.signal, blocked, thread.register_sets),
-            *process_notes(
-                header,
-                int(status["NStgid"][-1]),
-                auxv,
-                [FileMapping(*a[:2], a.offset, a.path) for a in areas if a.path[:1] == "/"],
-            ),
+            *process_notes(header, int(status["NStgid"][-1]), auxv, files),
         ]
-        sizes = _sizes_to_copy(areas)
+        self._descriptors = _opened(folder, areas)
+        sizes = _sizes_to_copy(areas, self._descriptors)
         loads = write_headers(core_file, header, notes, [_segment(area, sizes[area]) for area in areas])
         for area, load in zip(areas, loads, strict=False):
             for start, end in _filled(thread.proc_id, area, load.file_size):
-                with suppress(OSError):  # it has no pages to read, as past a file's end
-                    data = os.pread(thread.memory, end - start, start)
-                    os.pwrite(core_file.fileno(), data, load.offset + start - area.start)
-        self.core_path = f"/proc/{status_of('self')['Pid'][0]}/fd/{core_file.fileno()}"
+                os.pwrite(
+                    core_file.fileno(), _read(thread.memory, start, end - start), load.offset + start - area.start
+                )
+        own = f"/proc/{status_of('self')['Pid'][0]}/fd"
+        self.core_path = f"{own}/{core_file.fileno()}"
         super().__init__(CoreFile(ElfFile(self.core_path)), os.readlink(f"{folder}/exe"))
-        self.origin, self.proc_id = Origin.PROCESS, thread.proc_id
+        self.origin, self.folder, self.ended = Origin.PROCESS, os.readlink(f"{folder}/cwd"), time.time()
+        self.core.name = read_proc(thread.proc_id, "comm")[:-1]
+        self.mapped_files = {path: f"{own}/{descriptor}" for path, descriptor in self._descriptors.items()}
         self.whole = all(sizes[area] == area.end - area.start for area in areas if area.written)
-        self._memory = thread.memory
+        self.proc_id, self._memory = None if self.whole else thread.proc_id, thread.memory
 
     def read(self, address: int, size: int) -> bytes:
-        try:
-            return os.pread(self._memory, size, address)
-        except (OSError, OverflowError):
-            return b""
+        if not self.whole:
+            return _read(self._memory, address, size)
+        data = self.core.read(address, size)
+        at, rest = address + len(data), size - len(data)
+        for file in self.mappings if rest > 0 else ():
+            if file.start <= at < file.end and file.path in self._descriptors:
+                return data + _read(
+                    self._descriptors[file.path], file.offset + at - file.start, min(rest, file.end - at)
+                )
+        return data
+
+
+def _read(descriptor: int, offset: int, size: int) -> bytes:
+    try:
+        return os.pread(descriptor, size, offset)
+    except (OSError, OverflowError):  # there are no such pages, as past a file's end
+        return b""
+
+
+def _opened(folder: str, areas: list[_Area]) -> dict[str, int]:
+    """A test runner may delete the program as soon as it has ended. Only root may open `map_files`."""
+    descriptors: dict[str, int] = {}
+    for area in (area for area in areas if "x" in area.permissions and area.path[:1] == "/"):
+        for path in (f"{folder}/map_files/{area.start:x}-{area.end:x}", f"{folder}/root{area.path}"):
+            with suppress(OSError):
+                if area.path not in descriptors and os.path.isfile(path):
+                    descriptors[area.path] = os.open(path, os.O_RDONLY)
+    return descriptors
 
 
 def _areas(proc_id: int) -> Iterator[_Area]:
@@ -96,13 +121,18 @@ def _areas(proc_id: int) -> Iterator[_Area]:
         yield _Area(int(start, 16), int(end, 16), permissions, int(offset, 16), path.replace("\\012", "\n"), written)
 
 
-def _sizes_to_copy(areas: list[_Area]) -> dict[_Area, int]:
+def _sizes_to_copy(areas: list[_Area], opened: Container[str]) -> dict[_Area, int]:
     """What Linux puts in a core, up to a limit. The smaller areas come first, as stacks and variables are in those."""
     sizes, total = {}, 0
     for area in sorted(areas, key=lambda area: area.written):
         size = area.end - area.start
         total += area.written
-        if area.path == "[vdso]" or (area.written and total <= _MAX_COPIED_BYTES and size <= _MAX_AREA_BYTES):
+        only_here = (
+            "x" in area.permissions and area.path and area.path not in opened
+        )  # the vDSO, or a deleted file's code
+        if (only_here and size <= _MAX_COPIED_BYTES) or (
+            area.written and total <= _MAX_COPIED_BYTES and size <= _MAX_AREA_BYTES
+        ):
             sizes[area] = size
         elif area.path == "[heap]":  # the loader's list of libraries is mostly near its start
             sizes[area] = min(size, _HEAP_START_BYTES)

@@ -36,6 +36,7 @@ class LiveTarget:
         self.warnings: Sequence[str] = []
         self.auxv: Mapping[int, int] = {}
         self.mappings: Sequence[FileMapping] = []
+        self.mapped_files: Mapping[str, str] = {}
         self.regions: Sequence[Region] = []
         if origin is Origin.FILE:
             self._read_files()
@@ -104,6 +105,7 @@ class LiveTarget:
             for start, end, _, offset, path in rows
             if path.startswith("/")
         ]
+        self.mapped_files = {m.path: f"/proc/{self.proc_id}/map_files/{m.start:x}-{m.end:x}" for m in self.mappings}
 
     def _read_files(self) -> None:
         """With no process, build mappings from gdb's addresses. After a run, gdb still has the libraries' too."""

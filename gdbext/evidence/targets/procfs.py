@@ -2,7 +2,9 @@
 
 import os
 
-__all__ = ["in_mask", "proc_id_of", "read_proc", "status_of"]
+__all__ = ["in_mask", "proc_id_of", "read_proc", "start_ticks", "status_of", "threads_beside"]
+
+_STAT_START_TIME = 19  # in /proc/PID/stat, counted from the field after the command's name
 
 
 def read_proc(proc_id: int | str, name: str) -> str:
@@ -21,9 +23,20 @@ def status_of(proc_id: int | str) -> dict[str, list[str]]:
     return {"NSpid": status["Pid"], "NStgid": status["Tgid"], **status} if status else {}
 
 
+def start_ticks(process: int | str) -> int:
+    """When it started, in clock ticks since the machine did."""
+    return int(read_proc(process, "stat").rpartition(")")[2].split()[_STAT_START_TIME])
+
+
 def in_mask(status: dict[str, list[str]], name: str, number: int) -> bool:
     """Whether a signal is in a mask such as `SigCgt`."""
     return bool(int(status.get(name, ["0"])[0], 16) >> (number - 1) & 1)
+
+
+def threads_beside(proc_id: int) -> list[int]:
+    """All the threads of that thread's process, by their numbers in the caller's PID namespace."""
+    depth = len(status_of("self")["NSpid"])
+    return [int(status["NSpid"][depth - 1]) for status in map(status_of, os.listdir(f"/proc/{proc_id}/task")) if status]
 
 
 def proc_id_of(tracee: int) -> int:

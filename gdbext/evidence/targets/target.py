@@ -133,6 +133,8 @@ class Target(Protocol):
     auxv: Mapping[int, int]
     mappings: Sequence[FileMapping]
     """Empty where the target lists none; modules then come from the dynamic loader's `link_map`."""
+    mapped_files: Mapping[str, str]
+    """By a mapping's path, another that opens the same file though it has been deleted or replaced."""
     regions: Sequence[Region]
     """By rising address. Empty for a remote target."""
     debugger: Debugger

@@ -14,7 +14,7 @@ from pathlib import Path
 import pexpect
 import pytest
 
-from tests.support import cuda, gdb, process, tools
+from tests.support import crash, cuda, gdb, process, tools
 from tests.support.cli import gdbext
 
 RUN = [sys.executable, "-m", "gdbext", "run"]
@@ -175,7 +175,7 @@ def test_the_command_goes_on_when_its_tracer_dies_or_hangs(name):
 
 
 @native
-@pytest.mark.parametrize(("deed", "count"), [("exit 1", 1), ("kill -KILL $PPID", 0), ("kill -STOP $PPID", 0)])
+@pytest.mark.parametrize(("deed", "count"), [("exit 1", 1), ("kill -KILL $PPID", 0), ("kill -STOP $PPID", 1)])
 def test_the_command_goes_on_whatever_gdb_does(faulty, deed, count):
     Path("gdb").write_text(f'#!/bin/sh\ntest "$1" = --version && exec echo GNU gdb 13\n{deed}\n')
     Path("gdb").chmod(0o755)
@@ -257,6 +257,46 @@ def test_the_first_process_of_a_namespace(faulty, first, options):
     assert result.status in (132, -signal.SIGILL)
 
 
+@native
+def test_the_other_threads_of_a_first_process_do_not_outlive_its_fault(build):
+    source = build.source(
+        "#include <pthread.h>\n#include <unistd.h>\nvoid *fault(void *_) { __builtin_trap(); }\n"
+        "int main(void) { pthread_t t; for (int i = 0; i < 4; i++) pthread_create(&t, 0, fault, 0); sleep(1); }"
+    )
+    result = gdbext("run", "--json", *in_a_namespace(), build.program(source, flags=["-pthread"]))
+    assert (result.status, [report["location"]["function"] for report in reports(result)]) == (132, ["fault"])
+
+
+@native
+def test_a_process_has_ended_before_its_report_is_made(faulty):
+    """This gdb waits for the command to go on, and the program is gone by then."""
+    Path("gdb").write_text(
+        '#!/bin/sh\ntest "$1" = --version || until test -e gone; do sleep 0.1; done\nexec gdb "$@"\n'
+    )
+    Path("gdb").chmod(0o755)
+    shutil.copy(faulty, "program")
+    result = gdbext(
+        "run", "--json", "--gdb", "./gdb", "sh", "-c", "./program abort; rm program; touch gone", timeout=50
+    )
+    assert [report["location"]["function"] for report in reports(result)] == ["fault"]
+
+
+@native
+def test_a_handler_that_sends_the_signal_to_its_whole_process(build, tmp_path):
+    source = build.source(
+        "#include <pthread.h>\n#include <signal.h>\n#include <unistd.h>\n"
+        "void again(int n) { signal(n, SIG_DFL); kill(getpid(), n); for (;;) pause(); }\n"
+        "void *fault(void *_) { __builtin_trap(); }\n"
+        "int main(void) { signal(SIGILL, again); pthread_t t; pthread_create(&t, 0, fault, 0); pause(); }"
+    )
+    program = build.program(source, flags=["-pthread"])
+    found = [
+        *reports(gdbext("run", "--json", program)),
+        gdbext("explain", "--json", crash.natively(program, tmp_path)).json,
+    ]
+    assert [report["location"]["function"] for report in found] == ["fault"] * 2
+
+
 def test_a_segmentation_fault_ends_the_first_process_of_a_namespace():
     command = [*in_a_namespace(), sys.executable, "-c", "import ctypes; ctypes.string_at(8)"]
     assert gdbext("run", *command, timeout=60).status == 128 + signal.SIGSEGV
@@ -271,7 +311,7 @@ def test_a_descriptor_that_the_command_closes_is_released():
 def test_reports_and_output_may_share_a_file(faulty):
     script = f'"$@" --json -o /dev/stdout sh -c "echo before; {faulty}; sleep 0.5; echo after" > out'
     process.run("sh", "-c", script, "sh", *RUN).check()
-    before, record, after = Path("out").read_text().splitlines()
+    after, before, record = sorted(Path("out").read_text().splitlines())
     assert (before, json.loads(record)["missing"], after) == ("before", ["avx512er"], "after")
 
 
