@@ -25,6 +25,7 @@ _INSTALLS = r"_*(libc_|sysv_|bsd_)?(sigaction|signal)"
 _SAVES_CONTEXT = r"_*(sig)?setjmp"
 _JUMPS_BACK = r"_*(libc_)?(sig)?longjmp(_chk)?"
 _DIES = r"abort|_?exit|_Exit|raise|kill|pthread_kill"
+_LOADS_SIGILL = r"(c\.)?(mov|push|li)[\w.]* +(\w+, ?)?[$#]?(0x)?4(,%\w+|,\(%esp\))?"
 _MAX_LOOKED_AT = 32
 _LONGEST_HELPER_BYTES = 2048
 _CALLERS = 2
@@ -40,7 +41,7 @@ class ProbeGuard(NamedTuple):
     function: str
     """By name or address."""
     installs: bool
-    """It is also seen to install the handler; otherwise it only calls setjmp."""
+    """It is also seen to install a handler for SIGILL."""
 
 
 class _Conduct(Enum):
@@ -78,7 +79,11 @@ def guard_around(
             conduct = {_conduct(program, handler) for handler in _functions_at(program, taken)}
             steps_over = _Conduct.STEPS_OVER in conduct and _Conduct.DIES not in conduct
             jumps_back = saver and (_Conduct.JUMPS_BACK in conduct or not conduct)
-            return ProbeGuard(_name(saver or link), installs=True) if steps_over or jumps_back else None
+            # An interpreter's loop has just such a handler, for SIGINT.
+            for_sigill = any(
+                re.fullmatch(_LOADS_SIGILL, i.text or "") for part in (link, *helpers) for i in part.instructions
+            )
+            return ProbeGuard(_name(saver or link), installs=for_sigill) if steps_over or jumps_back else None
     return ProbeGuard(_name(saver), installs=False) if saver else None
 
 

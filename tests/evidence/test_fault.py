@@ -158,3 +158,12 @@ def test_the_handlers_conduct_tells_a_probe_from_a_crash(build, tmp_path, body, 
         process.run(program).check()
     else:
         assert snippet.explained(crash.by_kernel(program, tmp_path))["verdict"] == "missing-extension"
+
+
+@pytest.mark.native_x86
+def test_a_handler_for_another_signal_makes_no_probe_in_gcores_core(build, tmp_path):
+    source = build.source(
+        "#include <setjmp.h>\n#include <signal.h>\nsigjmp_buf back;\nvoid leave(int _) { siglongjmp(back, 1); }\n"
+        'int main(void) { signal(SIGINT, leave); if (!sigsetjmp(back, 1)) __asm__("vexp2ps %zmm1, %zmm0"); }'
+    )
+    assert snippet.explained(crash.by_gcore(build.program(source), tmp_path))["verdict"] == "missing-extension"
