@@ -32,7 +32,8 @@ def examine(ending: Ending, thread: HeldThread, inquiry: Inquiry, copied: Callab
         return None
     with tempfile.TemporaryFile() as core:
         target = HeldTarget(thread, core)
-        if target.whole:
+        if target.whole and faulted:  # the loader's message is in its file, which is not copied
+            target.let_go()
             copied()
         return _report_on(target, faulted, inquiry)
 

@@ -78,7 +78,7 @@ class TracingWatcher:
     def _start_examiner(self, ending: Ending) -> int:
         registers = ptrace.register_sets(ending.thread)
         with open(f"/proc/{ending.proc_id}/mem", "rb") as memory:
-            thread = HeldThread(ending.proc_id, ending.signal, registers, memory.fileno())
+            thread = HeldThread(ending.proc_id, ending.signal, ending.faults, registers, memory.fileno())
             return _forked(lambda: self._examine(ending, thread))
 
     def _examine(self, ending: Ending, thread: HeldThread) -> None:

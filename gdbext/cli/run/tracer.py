@@ -37,6 +37,7 @@ class Ending(NamedTuple):
     """How its process ends, as waitpid gives it."""
     signal: Siginfo | None
     """The SIGILL or SIGABRT that ends the process, if this thread took it."""
+    faults: list[int]
     took_sigill: bool
     release: Callable[[int], None]
 
@@ -47,7 +48,7 @@ class ProcessTracer:
     ) -> None:
         """`examine` starts a child process and returns its pid."""
         self._command, self._examine, self._failed, self._jobs = command, examine, failed, jobs
-        self._faulted: set[int] = set()  # threads in which the CPU has refused an instruction
+        self._faults: dict[int, list[int]] = {}  # by thread, the last addresses at which the CPU refused it
         self._fatal: dict[int, Siginfo] = {}  # by thread, a SIGILL or SIGABRT that had no handler
         self._not_first: set[int] = set()  # threads that are known not to be of a namespace's first process
         self._frozen: set[int] = set()  # threads of such a process, once it is bound to end
@@ -56,7 +57,7 @@ class ProcessTracer:
         self._waiting: list[int] = []  # those that have a copy
         self._ready: set[int] = set()  # those that have a report
         self._sure: set[int] = set()  # processes, of which a thread is being examined that has surely died of a fault
-        self._affected: set[int] = set()  # the processes that took a SIGILL, and their ancestors
+        self._affected: set[int] = set()  # the processes that took a SIGILL, and their ancestors if they then failed
 
     def run(self) -> None:
         """Returns when the command has ended, and no thread is held."""
@@ -69,9 +70,10 @@ class ProcessTracer:
                 self._on_stop(thread, status >> 16, os.WSTOPSIG(status))
             else:
                 ended |= thread == self._command
-                for numbers in (self._faulted, self._not_first, self._frozen, self._sure, self._affected):
+                for numbers in (self._not_first, self._frozen, self._sure, self._affected):
                     numbers.discard(thread)
                 self._fatal.pop(thread, None)
+                self._faults.pop(thread, None)
 
     def _on_stop(self, thread: int, event: int, number: int) -> None:
         if thread in self._frozen and event != ptrace.EVENT_EXIT:
@@ -92,8 +94,8 @@ class ProcessTracer:
             return False
         info, status = ptrace.siginfo(thread), status_of(proc_id := proc_id_of(thread))
         if number == signal.SIGILL and info.code > 0:
-            self._faulted.add(thread)
-            self._affect(status)
+            self._faults[thread] = [*self._faults.get(thread, [])[-2:], info.address]
+            self._affected.add(int(status["Tgid"][0]))
         if status["NStgid"][-1] != "1":
             self._not_first.add(thread)
         if in_mask(status, "SigCgt", number):
@@ -112,7 +114,7 @@ class ProcessTracer:
         return True
 
     def _holds(self, thread: int, status: int, release: Callable[[int], None]) -> bool:
-        last, faulted = self._fatal.get(thread), thread in self._faulted
+        last, faulted = self._fatal.get(thread), self._faults.get(thread, [])
         fatal = last if last and last.number == status & _SIGNAL_BITS else None
         if not (fatal or (faulted and status) or status == LOADER_FAILURE):
             return False
@@ -123,11 +125,11 @@ class ProcessTracer:
         passed_on = fatal and sent and str(fatal.sender) == facts["NStgid"][-1] and process in self._affected
         if passed_on or process in self._sure:
             return False
-        if sent:
+        if faulted or sent:
             self._affect(facts)
         if fatal and fatal.code > 0:
             self._sure.add(process)
-        ending = Ending(thread, proc_id, process, status, fatal, bool(faulted or sent), release)
+        ending = Ending(thread, proc_id, process, status, fatal, faulted, bool(faulted or sent), release)
         try:
             examiner = self._examine(ending)
         except OSError as error:

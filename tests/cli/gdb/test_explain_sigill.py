@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import crash, gdb, remote, wheels
+from tests.support import crash, gdb, process, remote, wheels
 from tests.support.in_gdb import assert_explains_exponentiate, line_of
 from tests.support.paths import PROGRAMS
 
@@ -180,6 +180,8 @@ def test_stepping_off_a_breakpoint_does_not_move_the_fault(build, any_gdb):
 @pytest.mark.native_x86
 @pytest.mark.parametrize("env", [{"PYTHONWARNINGS": "error"}, {"PYTHONDEVMODE": "1"}], ids=["error", "devmode"])
 def test_pythons_warning_settings_have_no_effect(faulty, env, any_gdb):
+    if process.run(any_gdb, "-nx", "-batch", "-ex", "python import gdb", env=env).status:
+        pytest.skip("this gdb cannot load its own Python module with that setting, as gdb 10 cannot")
     commands = ["set gdbext cpu haswell", "continue", EXPLAIN, "vector-usage main", "catch-cuda-error off"]
     mark = "python gdb.write('loaded\\n', gdb.STDERR)"
     result = gdb.batch("break main", "run", mark, *commands, program=faulty, gdb=any_gdb, env=env)

@@ -282,6 +282,13 @@ def test_a_process_has_ended_before_its_report_is_made(faulty):
 
 
 @native
+def test_a_program_that_is_overwritten_at_once_keeps_its_own_verdict(build, faulty):
+    other = build.program(build.source("int main(void) { __builtin_trap(); }"))
+    result = gdbext("run", "--json", "sh", "-c", f"for p in {faulty} {other}; do cp $p program; ./program; done; :")
+    assert [report["verdict"] for report in reports(result)] == ["missing-extension", "deliberate-trap"]
+
+
+@native
 def test_a_handler_that_sends_the_signal_to_its_whole_process(build, tmp_path):
     source = build.source(
         "#include <pthread.h>\n#include <signal.h>\n#include <unistd.h>\n"
