@@ -136,6 +136,8 @@ def _moved_from(program: Program, thread: Thread, taken: Signal) -> int | None:
     """The signal's address, if the pc is no longer there, as after gdb's `set $pc` or `return`."""
     if not (program.decodable and taken.address and thread.pc is not None) or taken.address == thread.pc:
         return None
+    if not program.code(taken.address, 1)[0]:  # Valgrind's stub has something else in that field
+        return None
     # To step over a breakpoint gdb may run a copy of the instruction at the entry point. It then corrects only the pc.
     return None if 0 <= taken.address - program.target.auxv.get(AT_ENTRY, 0) < _STEPPING_BYTES else taken.address
 

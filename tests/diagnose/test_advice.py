@@ -305,7 +305,12 @@ def test_the_tables_name_only_features_and_libraries_that_exist(arch):
     for table, names in columns.items():
         for row in rows(table, arch):
             assert "library" not in row or row["library"] in libraries
-            assert expanded(arch, " ".join(row[name] for name in names.split())) <= {"*", *catalogue(arch)}
+            assert expanded(arch, " ".join(row[name] for name in names.split())) <= {
+                "*",
+                "<features>",
+                "<cpu>",
+                *catalogue(arch),
+            }
 
 
 def test_every_setting_can_be_typed_into_a_shell():
