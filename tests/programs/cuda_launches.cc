@@ -20,6 +20,14 @@ static CUresult get_function(CUfunction *function, CUmodule, const char *)
     return CUDA_SUCCESS;
 }
 
+// One launch function that calls another, as CUDA 13's __cudaLaunchKernel does.
+static CUresult pass_on(CUfunction function)
+{
+    return cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr);
+}
+
+static CUresult no_context() { return CUDA_ERROR_INVALID_CONTEXT; }
+
 static CUfunction kernel(const char *name)
 {
     CUfunction function = nullptr;
@@ -31,9 +39,14 @@ static CUfunction kernel(const char *name)
 int main(int argc, char **argv)
 {
     divert("cuModuleGetFunction", (CUresult(*)())get_function);
-    for (const char *name : {"cuLaunchKernel", "cuLaunchKernel_ptsz", "cuCtxSynchronize"})
+    for (const char *name : {"cuLaunchKernel", "cuCtxSynchronize"})
         divert(name, succeed);
+    divert("cuLaunchKernel_ptsz", (CUresult(*)())pass_on);
     divert("cuMemFree_v2", illegal_address);
+
+    CUdevice device;
+    divert("cuCtxGetDevice", no_context);
+    cuCtxGetDevice(&device); // PyTorch asks like this, and goes on.
 
     std::atomic<bool> started(false);
     auto work = [&] {

@@ -6,7 +6,7 @@ from typing import Callable, Dict, List, Optional
 from .. import calls
 from . import symbols
 
-__all__ = ["Launches", "concerns_launches"]
+__all__ = ["Launches", "concerns_launches", "is_launch"]
 
 # From cuda.h, cuda_runtime_api.h and crt/host_runtime.h. Numbers are positions of arguments.
 _KERNEL_OF_LAUNCH = {
@@ -30,6 +30,10 @@ def concerns_launches(function: str) -> bool:
     return _without_api_suffix(function) in _ALL
 
 
+def is_launch(function: str) -> bool:
+    return _without_api_suffix(function) in {*_KERNEL_OF_LAUNCH, *_GRAPH_LAUNCHES}
+
+
 class Launches:
     def __init__(self) -> None:
         self.limit = 0
@@ -39,10 +43,10 @@ class Launches:
     def last(self) -> List[str]:
         return self._kernels[-self.limit :] if self.limit else []
 
-    def at_entry(self, function: str, from_runtime: bool) -> Optional[Callable[[], None]]:
+    def at_entry(self, function: str, nested: bool) -> Optional[Callable[[], None]]:
         """Records a call at its entry, and returns what to run once it has succeeded, if anything.
 
-        A launch `from_runtime` is skipped: it was counted when the program called the runtime.
+        A launch that is `nested` in another is the same one, on its way through the runtime and the driver.
         """
         function = _without_api_suffix(function)
         if function in _HANDLE_FROM_NAME:
@@ -51,7 +55,7 @@ class Launches:
             return self._name_recorder(self._name(calls.argument(_HANDLE_FROM_HANDLE[function])))
         if function == _REGISTER:
             self._names[calls.argument(_REGISTERED_HANDLE)] = calls.string_at(calls.argument(_REGISTERED_NAME))
-        elif not from_runtime:
+        elif not nested:
             graph = function in _GRAPH_LAUNCHES
             kernel = "(a graph)" if graph else self._name(calls.argument(_KERNEL_OF_LAUNCH[function]))
             self._kernels = [*self.last(), kernel]

@@ -19,9 +19,6 @@ class Library(NamedTuple):
     is_driver: bool
     functions: Dict[str, int]
 
-    def holds(self, address: int) -> bool:
-        return min(self.functions.values()) <= address <= max(self.functions.values())
-
 
 def library_in(objfile: gdb.Objfile) -> Optional[Library]:
     path = objfile.filename or ""

@@ -14,7 +14,7 @@ from typing import Callable, Dict, List, NamedTuple, Optional, Set, Tuple
 import gdb
 
 from .. import calls
-from .launches import Launches, concerns_launches
+from .launches import Launches, concerns_launches, is_launch
 from .symbols import Library, library_in
 
 __all__ = ["Failure", "Watch", "WatchOptions"]
@@ -23,9 +23,10 @@ _REGISTER_CALLBACK, _CALLBACK, _MESSAGE_ARGUMENT = "cuLogsRegisterCallback", "cu
 _LOGGED_FAILURE = re.compile(r"Returning (\d+) \(\w+\) from (\w+)")
 _IN_CUDA_GDB = hasattr(gdb, "cuda")  # cuda-gdb has its own breakpoint on _CALLBACK, so the log is not used there
 _CALL = re.compile(r"cu(da)?[A-Z]\w+$|__cudaLaunchKernel")
-# These return no error code, repeat an earlier call's, or fail routinely while probing what the driver supports.
+# These return no error code, repeat an earlier call's, or fail routinely while probing what the driver supports or,
+# as in each process of PyTorch's, whether the thread has a context yet.
 _NOT_WATCHED = re.compile(
-    r"cu(da)?(GetError|GetLastError|PeekAtLastError|CreateChannelDesc|GetProcAddress|GetExportTable|Logs)"
+    r"cu(da)?(GetError|GetLastError|PeekAtLastError|CreateChannelDesc|GetProcAddress|GetExportTable|Logs|CtxGetDevice)"
 )
 _WORKS_UNINITIALISED = re.compile(
     r"cu(da)?(\w+GetVersion|GetDriverEntryPoint|LibraryLoad|Coredump|ModuleGetLoadingMode)"
@@ -153,13 +154,12 @@ class Watch:
     def _at_entry(self, loaded: _LoadedLibrary, name: str) -> bool:
         if not calls.is_supported() or (loaded.library.is_driver and self._divert_to_register(loaded.library)):
             return False
-        caller = calls.return_address()
+        caller, open_calls = calls.return_address(), self._open_calls.setdefault(_ptid(), {})
         on_success = None
         if self.launches.limit and concerns_launches(name):
-            runtimes = (other.library for other in self._loaded if not other.library.is_driver)
-            on_success = self.launches.at_entry(name, any(runtime.holds(caller) for runtime in runtimes))
-        if on_success or self._checks(loaded, name):
-            self._open_calls.setdefault(_ptid(), {})[caller] = _Call(name, loaded, on_success)
+            on_success = self.launches.at_entry(name, any(is_launch(call.name) for call in open_calls.values()))
+        if on_success or (self.launches.limit and is_launch(name)) or self._checks(loaded, name):
+            open_calls[caller] = _Call(name, loaded, on_success)
             if caller not in self._return_points:
                 self._return_points[caller] = _Point(caller, partial(self._at_return, caller))
             self._return_points[caller].enabled = True
