@@ -1,7 +1,7 @@
 """Abstract values: 64-bit numbers of which only some bits are known, and what they were computed from."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, reduce
 from typing import NamedTuple
 
 __all__ = [
@@ -136,6 +136,15 @@ def either(a: Value, b: Value) -> Value:
     if a.base is not None and a[4:] == b[4:]:
         return a._replace(marks=a.marks | b.marks, origins=a.origins | b.origins)
     return derived(a.ones & b.ones, a.unknown | b.unknown | a.ones ^ b.ones, a, b)
+
+
+def choices(value: Value) -> list[int]:
+    """All that it may be, if it is one address or just the join of several."""
+    if not value.unknown:
+        return [value.ones]
+    addresses = [origin for origin in value.origins if isinstance(origin, int)]
+    is_join = len(addresses) > 1 and reduce(either, map(Value, addresses))[:2] == value[:2]
+    return addresses if is_join else []
 
 
 def _but(ones: int, unknown: int, a: Value, b: Value) -> Value:

@@ -2,11 +2,12 @@
 
 from collections.abc import Generator
 
-from gdbext.isa.values import ADDRESS, FRAME, MASK, UNKNOWN, Input, Returned, Value, add, derived, symbol
+from gdbext.isa.values import ADDRESS, FRAME, MASK, UNKNOWN, Input, Returned, Value, add, choices, derived, symbol
 from gdbext.scan.analysis.bindings import Actuals, Handback, is_informative, variables_of
 from gdbext.scan.analysis.imports import call_import, sets_handler
 from gdbext.scan.analysis.knowledge import LARGEST_RECORD, word_of
 from gdbext.scan.analysis.library import LibraryCall
+from gdbext.scan.analysis.liveness import Point
 from gdbext.scan.analysis.path import STACK_ARGUMENTS, inputs_of
 from gdbext.scan.analysis.program import Analysis
 from gdbext.scan.analysis.state import State
@@ -99,9 +100,24 @@ class Caller:
             if self.word_size == 4 and self._gets_own_address(target, state, back or 0):
                 return True
         self.calls_made += 1
+        self._drop_dead_arguments(target, state, back)
         returns = yield from self.enter(target, state)
         state[stack], state.busy = before, True
         return returns
+
+    def _drop_dead_arguments(self, target: Value, state: State, back: int | None) -> None:
+        returns = () if back is None else (back,)
+        starts = [Point(self.program.links.destination(callee), self.entry, returns) for callee in choices(target)]
+        for name in self.tracer.arguments if starts and not self.import_called(target) else ():
+            if self.may_be_kernel(state[name]) and not self.program.is_live(name, starts):
+                state[name] = Value(0)
+
+    def may_be_kernel(self, value: Value) -> bool:
+        """Or a table of them. Only of such a value is it worth asking whether its register is live."""
+        links, addresses = self.program.links, [at for at in value.pointees() if isinstance(at, int)]
+        leads_to_code = any(links.census.function_at(at) == at or links.points_at_code(at) for at in addresses)
+        chooses = leads_to_code and (self.summary.consults or self.program.is_dispatcher(self.entry))
+        return chooses and not self.layout.has_go
 
     def hand_over_to_go(self, state: State) -> None:
         """Go passes arguments and results in nearly any register, and on the stack."""
@@ -158,9 +174,6 @@ class Caller:
         program, summary, site = self.program, self.summary, state.pc
         name = self.import_called(target)
         arguments, marks = self._arguments(state, by_value=bool(name)), target.marks
-        if marks & ANSWER and not target.unknown:
-            self._drop_table(target.ones, state)
-            arguments = self._arguments(state, by_value=bool(name))
         if self.calls_made == 1:
             summary.first_argument, summary.first_callee = arguments[0].number, target.number
         summary.exits |= sets_handler(self, name, arguments[0], arguments[1], state)
@@ -195,15 +208,6 @@ class Caller:
                 summary.leaves = True  # it may be how the program refuses to run
         self.skip_call(state, arguments)
         return True
-
-    def _drop_table(self, function: int, state: State) -> None:
-        """The table from which an answer has picked a function may merely be left in a register."""
-        links, start = self.program.links, self.program.census.function_at(function)
-        tables = {links.object_start(slot) for slot in links.slots_holding(function, function + 1)}
-        for name in self.tracer.arguments[1:]:
-            is_table = start and state[name].marks == ADDRESS and state[name].ones in tables
-            if is_table and not self.program.code(start or 0).reads(name, [function], lambda _: True):
-                state[name] = UNKNOWN
 
     def skip_call(self, state: State, arguments: list[Value]) -> None:
         self.give_away(state, arguments)

@@ -1,7 +1,6 @@
 """One function's instructions, in the form that the interpreter walks."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import takewhile
 
@@ -99,21 +98,6 @@ class FunctionCode:
                     if not statement.source.mask and any(register.name not in use.writes for use in uses):
                         found.add(statement.source.offset)
         return found
-
-    def reads(self, name: str, starts: Iterable[int], passes: Callable[[Step], bool]) -> bool:
-        """Whether the register is live at one of `starts`. `passes` says so of a call, or of a jump out of it."""
-        register, pending, seen = Register(name), list(starts), set[int]()
-        while pending:
-            if (step := self.steps.get(at := pending.pop())) is None or at in seen:
-                continue
-            seen.add(at)
-            meaning, jumps = self.meaning(step), step.flow in (Flow.JUMP, Flow.BRANCH)
-            leaves = step.flow is Flow.CALL or (jumps and step.target not in self.steps)
-            if register in meaning.parts() or (leaves and passes(step)):
-                return True
-            if name not in meaning.writes:
-                pending += [step.end] * (step.flow in (Flow.NEXT, Flow.BRANCH)) + [step.target or 0] * jumps
-        return False
 
     def ends_in_indirect_jump(self, address: int) -> bool:
         """Of the block from `address` on."""

@@ -92,7 +92,6 @@ class Guards:
         self.program.most_for_one = BUDGET // _FOR_ONE_FUNCTION
         self._slice, self._whole = Slice(self.program), WholeBuild(links, lacking)
         self.program.trusted = gos_holders(self.program, cpu)
-        self._is_module = Root.MODULE in self.layout.roots.values()
 
     @cached_property
     def tests_cpu(self) -> bool:
@@ -140,7 +139,7 @@ class Guards:
         duties = self._callers_duties(exports) - layout.interposed
         inner = found.reached_from(roots, exactly=True)
         outer = found.reached_from((start for start in exports if start not in duties), exactly=True)
-        rest = found.reached_from(() if self._is_module else sorted(duties), exactly=False)
+        rest = found.reached_from(() if self.layout.is_module else sorted(duties), exactly=False)
         inner |= found.reached_from(found.unexplained_tables(), exactly=False)
         way = next((self._way(*first) for first in (inner or outer).items()), None)
         state = Safety.UNCLEAR if inner else Safety.EXPORTED if outer else Safety.DISPATCHED
@@ -176,7 +175,7 @@ class Guards:
         """
         if not self.tests_cpu or not self._is_library():
             return set()
-        if self._is_module:
+        if self.layout.is_module:
             return set(exports)
         duties = self._slice.kernels().intersection(exports)
         self.program.allowance = self.program.budget

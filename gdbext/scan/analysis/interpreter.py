@@ -8,9 +8,10 @@ from gdbext.isa.instruction import Flow
 from gdbext.isa.ir import Meaning
 from gdbext.isa.machine import part_of
 from gdbext.isa.tracing import Step
-from gdbext.isa.values import ADDRESS, FRAME, UNKNOWN, Input, Value, either
+from gdbext.isa.values import ADDRESS, FRAME, UNKNOWN, Input, Value, choices, either
 from gdbext.scan.analysis.calls import Caller
 from gdbext.scan.analysis.code import FunctionCode
+from gdbext.scan.analysis.liveness import Point
 from gdbext.scan.analysis.path import inputs_of
 from gdbext.scan.analysis.program import Analysis, TooCostly
 from gdbext.scan.analysis.state import State
@@ -283,23 +284,25 @@ class Interpreter(Caller):
     def _cases(self, target: Value, in_frame: bool) -> Iterator[int]:
         code = self._code
         yield from (at for at in target.pointees() if isinstance(at, int) and at in code.steps)
-        if in_frame or target.base is None:
+        if (in_frame or target.base is None) and not choices(target):
             yield from code.orphans
 
-    def _is_left_over(self, value: Value) -> bool:
-        """Assumption: an address that it compares, indexes or stores an answer at is a result only if it is read."""
-        pointees = set(value.pointees())
+    def _is_left_over(self, register: str, value: Value) -> bool:
+        """Assumption: an address that it compares, indexes or stores an answer at is no result for unseen code."""
+        pointees = set(value.pointees() if register != self.tracer.results[0] else ())
         stores = self.summary.stores.items() if pointees else ()
         answers = {at for (at, _), values in stores if any(stored.marks & CPU for stored in values)}
         explained = bool(pointees) and (pointees <= answers or pointees <= self._code.left_over)
-        return explained and not self.program.has_second_result(self.entry)
+        if not explained and not self.may_be_kernel(value):
+            return False
+        return not self.program.is_live(register, [Point(None, self.entry)], unseen_code_reads=not explained)
 
     def return_from(self, state: State) -> None:
         summary = self.summary
         self.hand_over_to_go(state)
         for name in self.tracer.results[: 1 if self.layout.roots.get(self.entry) is Root.RESOLVER else None]:
             value = state.meant(name)
-            if name != self.tracer.results[0] and self._is_left_over(value):
+            if self._is_left_over(name, value):
                 value = UNKNOWN
             state[name] = value.marked(OUTCOME) if state.tested and value.base is None else value
             for pointee in value.pointees():

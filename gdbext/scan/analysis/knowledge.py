@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property, reduce
+from itertools import filterfalse
 
 from gdbext.cpu.answers import CpuAnswers
 from gdbext.isa.machine import AbstractMachine, part_of
@@ -122,7 +123,7 @@ class Knowledge:
         read = (at for function in self.getenv for at, use in links.references(function) if use is Use.READ)
         variables = (pointers.get(at, at) if self.layout.is_fixed(at) else at for at in read)  # a static `environ`
         found = links.calling(_SETS_ENVIRONMENT.fullmatch).union(*(links.users(at, at + 1) for at in variables))
-        found -= self.getenv
+        found = set(filterfalse(links.is_dead, found - self.getenv))
         for _ in range(3):
             found = found.union(*map(links.callers, found))
         return found

@@ -17,6 +17,7 @@ from gdbext.isa.values import (
     Inside,
     Returned,
     Value,
+    choices,
     either,
 )
 from gdbext.scan.analysis.code import Controlled
@@ -110,7 +111,7 @@ class PathState(AbstractMachine):
 
     def widened(self, old: Value, joined: Value) -> Value:
         """Inputs that keep flowing into a loop's variable count as given away, and are not followed further."""
-        if joined.marks & CPU or (joined.marks & (ANSWER | FIELD) and joined.unknown < 256):
+        if joined.marks & CPU or (joined.marks & (ANSWER | FIELD) and joined.unknown < 256) or choices(joined):
             return joined
         added = set(inputs_of(joined)) - old.origins
         self.walk.summary.leaks.update(added)
@@ -148,9 +149,14 @@ class PathState(AbstractMachine):
 
     def address(self, number: int) -> Value:
         linked, self.walk.linked = self.walk.linked, None
-        found = super().address(number if linked is None else linked)
-        # Assumption: no pointer equals a kernel's address, unless that was given away, which is a finding already.
-        return found.marked(UNSEEN) if found.ones in self.walk.holders else found
+        return self.named(super().address(number if linked is None else linked))
+
+    def named(self, address: Value) -> Value:
+        """By an instruction or the GOT.
+
+        Assumption: no pointer equals a kernel's address, unless that was given away, which is a finding already.
+        """
+        return address.marked(UNSEEN) if address.ones in self.walk.holders else address
 
     def immediate(self, number: int) -> Value:
         layout = self.walk.knowledge.layout

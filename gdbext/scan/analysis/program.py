@@ -10,10 +10,10 @@ from gdbext.cpu.model import Cpu
 from gdbext.isa import tracer
 from gdbext.isa.instruction import Demand, Flow
 from gdbext.isa.ir import ID_FLAG
-from gdbext.isa.tracing import Step
 from gdbext.isa.values import FRAME, Input, Value, symbol
 from gdbext.scan.analysis.code import FunctionCode
 from gdbext.scan.analysis.knowledge import Knowledge
+from gdbext.scan.analysis.liveness import Liveness
 from gdbext.scan.analysis.summary import ANYWHERE, EXITS, Context, Request, Summarising, Summary
 from gdbext.scan.program.layout import Root
 from gdbext.scan.program.links import Links
@@ -98,7 +98,7 @@ class Analysis:
         self.on_entry[ID_FLAG] = Value(0)
         self.code = lru_cache(_FUNCTIONS_KEPT)(self._code)
         self.never_returns = cache(self._never_returns)
-        self.has_second_result = cache(self._has_second_result)
+        self.is_live = Liveness(links, self.code, self.spend).is_live
         self._summaries: dict[Request, Summary] = {}
         self._running: dict[Request, None] = {}
         """In the order of their calls."""
@@ -238,30 +238,6 @@ class Analysis:
     def _code(self, function: int) -> FunctionCode:
         self.spend((self.census.end_of(function) - function) // (4 * _DECODED_PER_STEP))
         return FunctionCode(self.links, function)
-
-    def _has_second_result(self, function: int) -> bool:
-        """Whether a caller reads that register after a call of it, or of a function that ends in a jump to it."""
-        pending, seen = [function], {function}
-        while pending:
-            callee = pending.pop()
-            for code in map(self.code, sorted(filter(self.census.function_at, self.links.callers(callee)))):
-                sites = [
-                    step for step in code.in_order if step.target and self.links.destination(step.target) == callee
-                ]
-                if code.reads(
-                    self.tracer.results[1], [s.end for s in sites if s.flow is Flow.CALL], self._takes_second
-                ):
-                    return True
-                if code.start not in seen and any(site.flow is not Flow.CALL for site in sites):
-                    seen.add(code.start)
-                    pending.append(code.start)
-        return False
-
-    def _takes_second(self, call: Step) -> bool:
-        """The register for a second result is also one for an argument."""
-        entry = self.links.destination(call.target or 0)
-        start = self.census.function_at(entry)
-        return start is not None and self.code(start).reads(self.tracer.results[1], [entry], lambda _: False)
 
     def _never_returns(self, address: int) -> bool:
         """Whether a function has no instruction by which it could."""

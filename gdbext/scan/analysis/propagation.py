@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from itertools import chain, filterfalse
 
 from gdbext.isa.machine import STALE, part_of
 from gdbext.isa.tracing import Use
@@ -101,7 +102,7 @@ class Propagation:
 
     def _examine(self, functions: Iterable[int], optional: bool = True) -> None:
         """To leave out a function only loses answers, unless it writes a tracked variable."""
-        for function in functions:
+        for function in chain.from_iterable(map(self.links.entries, functions)):
             if not (function in self.examined and self.program.known(function)) and not self.layout.is_stub(function):
                 self._queued.add(function)
                 self.program.consulting.add(function)
@@ -176,9 +177,9 @@ class Propagation:
         if not new:
             return
         knowledge.tracked |= new
-        is_module = Root.MODULE in self.layout.roots.values()
+        exports = () if self.layout.is_module else self.layout.exports
         for at in new:
-            knowledge.published.update(range(at, at + 4) if at in self.layout.exports and not is_module else ())
+            knowledge.published.update(range(at, at + 4) if at in exports else ())
             knowledge.escaped.update(range(at, at + 4) if self.links.is_pointed_at(at) else ())
         words = set(map(word_of, new))
         # What was stored while less was known is worked out again.
@@ -188,7 +189,8 @@ class Propagation:
             knowledge.stores.pop(word, None)
         knowledge.note_change(words | reset)
         for word in sorted(words - self._writers.keys()):
-            self._writers[word] = set(self.links.writers(word, 8))
+            writers = filterfalse(self.links.is_dead, self.links.writers(word, 8))
+            self._writers[word] = set(chain.from_iterable(map(self.links.entries, writers)))
             self._examine(self._writers[word], optional=False)
 
     def _by_base(self, word: int) -> set[int]:
@@ -263,15 +265,11 @@ class Propagation:
         joined = reduce(either, values)._replace(origins=frozenset())
         return frozenset([joined if joined.marks & CPU or not joined.unknown else part_of(UNKNOWN, 0, size)])
 
-    def _is_private(self, function: int) -> bool:
-        layout = self.layout
-        return not (function in layout.exports or function in layout.roots or self.links.is_pointed_at(function))
-
     def _is_never_called(self, function: int) -> bool:
         """Such as one that parses a variable of the environment."""
-        callers = [self.program.known(caller) for caller in self.links.callers(function)]
-        if not callers or not self._is_private(function):
-            return False
+        callers = [*map(self.program.known, filterfalse(self.links.is_dead, self.links.callers(function)))]
+        if not callers or not self.links.is_private(function):
+            return self.links.is_dead(function)
         return all(c and not c.cut and function not in {*c.uses, *c.returned, *c.followed} for c in callers)
 
     def _is_left_to_callers(self, function: int, found: Summary, stores: Iterable[Iterable[Value]]) -> bool:
@@ -288,7 +286,7 @@ class Propagation:
             self._examine(callers if passed else ())
         callers = self.links.users(function, function + 1)
         sizes = (program.census.end_of(caller) - caller for caller in callers if not program.known(caller))
-        if not self._is_private(function) or not callers <= program.consulting or not self._affords(sum(sizes) // 4):
+        if not (self.links.is_private(function) and callers <= program.consulting and self._affords(sum(sizes) // 4)):
             return False
         self._examine(callers, optional=False)
         current = filter(None, map(program.known, callers))  # the others are examined again
@@ -296,7 +294,7 @@ class Propagation:
 
     def _is_part_of_callers(self, function: int) -> bool:
         callers = [self.examined.get(caller) for caller in self.links.callers(function)]
-        return bool(callers) and self._is_private(function) and all(c and function in c.followed for c in callers)
+        return bool(callers) and self.links.is_private(function) and all(c and function in c.followed for c in callers)
 
     def _update_fields(self) -> None:
         fields: dict[tuple[int | None, int, int], Value] = {}
@@ -344,7 +342,8 @@ class Propagation:
 
     def _environment(self) -> None:
         """A name that is put together at run time may be that of any variable."""
-        setters = self.links.calling(SETS_VARIABLE.__contains__)
+        callers = filterfalse(self.links.is_dead, self.links.calling(SETS_VARIABLE.__contains__))
+        setters = list(chain.from_iterable(map(self.links.entries, callers)))
         for found in map(self.program.summary, sorted(setters)):
             self.knowledge.names_set |= (found and found.names_set) or {None}
         self.program.forget(lambda *_: bool(setters))

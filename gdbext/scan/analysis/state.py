@@ -56,7 +56,9 @@ class State(PathState):
             stale = bool(self.overlapping(None, at, size))  # some of the paths that come here have set it
             pristine = self._is_pristine(at, size) and not stale
             if found and not (pristine and found.marks & ASSUMED):
-                return self.walk.resolved(found, self) if found.marks & ADDRESS else found
+                if not found.marks & ADDRESS:
+                    return found
+                return self.walk.resolved(self.named(found) if knowledge.layout.is_fixed(at) else found, self)
             summary.reads.add(word_of(at))
             options, first = knowledge.options(at, size), knowledge.as_loaded(at, size)
             if pristine and first:
@@ -152,10 +154,20 @@ class State(PathState):
         if few:
             return reduce(either, (self.read(None, at, size) for at in few)).marked(pointer.marks)
         summary.reads.update(map(word_of, tables))
-        if size >= self.word_size:
-            self.escape(Value(0, 1, 0, frozenset(tables).union(pointer.pointees())))
+        row = Value(0, 1, 0, frozenset(tables).union(pointer.pointees()) if size >= self.word_size else frozenset())
+        if not all(isinstance(at, int) and self._lists_functions(at) for at in row.origins):
+            self.escape(row)
+            row = UNKNOWN
         answers = any(table in knowledge.tracked for table in tables)
-        return Value(0, (1 << 8 * size) - 1, CPU * answers, frozenset(inputs_of(pointer)))
+        return Value(0, (1 << 8 * size) - 1, CPU * answers, row.origins.union(inputs_of(pointer)))
+
+    def _lists_functions(self, table: int) -> bool:
+        """And nothing else. What is loaded from it then stands for the table, which escapes only if that does."""
+        links, layout = self.walk.knowledge.links, self.walk.knowledge.layout
+        if not (layout.is_constant(table) and links.points_at_code(table)):
+            return False
+        slots = filter(layout.pointers.__contains__, self._table(table, self.word_size, 0))
+        return all(links.points_at_code(slot) or layout.is_fixed(slot) for slot in slots)
 
     def _table(self, start: int, size: int, bias: int) -> range:
         """A jump table ends where the next address that code takes is. Its index may count from `bias` bytes."""

@@ -24,7 +24,6 @@ def _some(functions: Collection[int]) -> list[int]:
 class WholeBuild:
     def __init__(self, links: Links, lacking: frozenset[Demand]) -> None:
         self.layout, self.census, self._links, self._lacking = links.layout, links.census, links, lacking
-        self._is_module = Root.MODULE in self.layout.roots.values()
         self._entry = {
             start for start, root in self.layout.roots.items() if root is Root.ENTRY and not self.layout.fixups
         }
@@ -51,11 +50,11 @@ class WholeBuild:
         self, spread: Spread | None, exports: Collection[int], tests_cpu: bool, faults: Callable[[int], object]
     ) -> bool:
         throughout = spread is not None and spread.built is Built.WHOLE
-        telling = spread and throughout and (not spread.is_of_few or self._is_module)
+        telling = spread and throughout and (not spread.is_of_few or self.layout.is_module)
         if spread and telling and (self._has_no_legacy_sse(spread) or not (tests_cpu or self._is_picked())):
             return True
         most = 2 * len(exports) > len(self.layout.exports & self.layout.functions.keys())
-        if self._is_module or not (spread or most):
+        if self.layout.is_module or not (spread or most):
             return False
         tried = _some(exports)
         sure = sum(bool(faults(start)) for start in tried)
@@ -93,7 +92,7 @@ class WholeBuild:
     def _exports_each_kind(self) -> bool:
         """A library may export each function once for each extension, and leave the choice to its callers."""
         layout = self.layout
-        if self._is_module or self._entry:
+        if self.layout.is_module or self._entry:
             return False
         table = [(start, end) for start, end in sorted(layout.functions.items()) if start in layout.exports]
         kinds = measure_spread(

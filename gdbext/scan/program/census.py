@@ -59,8 +59,8 @@ class Census:
         index = bisect_right(self.starts, address) - 1
         return self.starts[index] if index >= 0 and address < self.ends[index] else None
 
-    def end_of(self, start: int) -> int:
-        return self.ends[bisect_left(self.starts, start)]
+    def end_of(self, entry: int) -> int:
+        return self.ends[bisect_right(self.starts, entry) - 1]
 
     def users(self) -> dict[str, list[int]]:
         """The functions that use each extension."""

@@ -130,6 +130,11 @@ class Layout:
     def _fixup_places(self) -> list[int]:
         return sorted(self.fixups)
 
+    @cached_property
+    def is_module(self) -> bool:
+        """Of Python's."""
+        return Root.MODULE in self.roots.values()
+
     @property
     def code_bytes(self) -> int:
         return sum(high - low for low, high in self.code)
@@ -142,6 +147,10 @@ class Layout:
             inside = code[bisect_left(code, (piece.address, 0)) : bisect_left(code, (end, 0))]
             for low, high in _without([(piece.address, end)], inside):
                 yield Piece(low, high - low, piece.offset + low - piece.address, True)
+
+    def is_bounded(self, function: int) -> bool:
+        """A symbol or an unwind table says where it ends. Else that is a guess."""
+        return self.functions.get(function, 0) > function
 
     def is_stub(self, address: int) -> bool:
         return any(address in table for table in self.stubs)

@@ -33,6 +33,7 @@ class Links:
         self.writers = cache(self._writers)
         self.takers = lru_cache(_ADDRESSES_KEPT)(self._takers)
         self.callers = lru_cache(_ADDRESSES_KEPT)(self._callers)
+        self.is_dead, self.entries = cache(self._is_dead), cache(self._entries)
         self.object_start = lru_cache(_ADDRESSES_KEPT)(self._object_start)
 
     def mentioning(self, low: int, high: int) -> set[int]:
@@ -192,6 +193,29 @@ class Links:
                 found |= self.readers(slot) | self.takers(self.object_start(slot) or slot)
         return found
 
+    def is_private(self, function: int) -> bool:
+        """Only this file's code names it."""
+        layout = self.layout
+        return not (function in layout.exports or function in layout.roots or self.is_pointed_at(function))
+
+    def takes_address(self, user: int, function: int) -> bool:
+        """Whether it does more with the function than call it."""
+        names = {function, *self.lead_ins(function), *self.slots_holding(function, function + 1)}
+        return any(at in names for at, _ in self.references(user))
+
+    def _is_dead(self, function: int) -> bool:
+        """Assumption: only what nothing names leads to it. Go finds methods by offsets, so none of its code is."""
+        layout, pending, seen = self.layout, [function], {function}
+        while pending:
+            at = pending.pop()
+            if layout.has_go or at in layout.roots or (at in layout.exports and not layout.is_module):
+                return False
+            if not layout.is_bounded(at) or self.is_pointed_at(at) or self.inner_entries(at):
+                return False
+            pending += self.callers(at) - seen
+            seen |= self.callers(at)
+        return seen.isdisjoint(self.relative_pointers)
+
     def inner_entries(self, function: int) -> set[int]:
         """The addresses within a function that other code or data names."""
         end = self.census.end_of(self.census.function_at(function) or function)
@@ -199,6 +223,15 @@ class Links:
         if (self.layout.export_before(end - 1) or 0) > function:
             found.update(self.layout.exports.intersection(range(function + 1, end)))
         return found
+
+    def _entries(self, function: int) -> frozenset[int]:
+        """Where its bounds are a guess, it may be several functions, as when one ends in a call that never returns."""
+        guessed = self.census.function_at(function) == function and not self.layout.is_bounded(function)
+        if not guessed or not (inner := self.inner_entries(function)):
+            return frozenset([function])
+        steps = (step for step in self.steps_of(function) if step.look is not Look.FILLER)
+        apart = (step.address for last, step in pairwise(steps) if last.flow not in (Flow.NEXT, Flow.BRANCH))
+        return frozenset([function, *inner.intersection(apart)])
 
     def lead_ins(self, function: int) -> set[int]:
         """The addresses of nops before a function, by which code or data names it."""
