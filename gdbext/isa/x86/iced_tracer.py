@@ -40,6 +40,7 @@ _NO_ACCESS = OpAccess.NO_MEM_ACCESS
 _LOWEST_FIXED_I386 = 0x8000000
 _FIRST_PAGE, _TINY_FILE = 0x400, 0x10000
 _LARGE_OBJECT, _NAMES = 1 << 20, (Register.NONE, Register.RIP)
+_STACK_POINTERS, _PER_THREAD = (Register.RSP, Register.ESP), (Register.FS, Register.GS)
 _IMMEDIATES = {value for value, name in constant_names(OpKind).items() if name.startswith("IMMEDIATE")}
 _TAKES_ADDRESS = frozenset(
     {Code.MOV_R32_IMM32, Code.MOV_R64_IMM64, Code.MOV_RM32_IMM32, Code.MOV_RM64_IMM32}
@@ -47,6 +48,7 @@ _TAKES_ADDRESS = frozenset(
     | {Code.ADD_EAX_IMM32, Code.ADD_RAX_IMM32}
 )
 _RARE = ("_MOFFS", "MOFFS8_", "MOFFS32_", "SREG", "_M1632", "_M1664", "_PTR16")
+_WIDEST_VECTOR = 64
 _MOST_MEANINGS = 50_000
 _CODES = max(constant_names(Code)) + 1
 
@@ -169,20 +171,23 @@ class IcedTracer(X86Tracer):
         describe: Any = InstructionInfoFactory().info
         decoder: Any = Decoder(self.bitness, data, DECODER_OPTIONS, address)
         for found in decoder:
-            if found.code in _TAKES_ADDRESS:
+            if (code := found.code) in _TAKES_ADDRESS:
                 yield found.immediate(found.op_count - 1), Use.OFFSET if self.bitness == 64 else Use.TAKE
-            if not (number := found.memory_displacement) or found.memory_base in (Register.RSP, Register.ESP):
+            if not (number := found.memory_displacement) or (base := found.memory_base) in _STACK_POINTERS:
                 continue
-            place = next((n for n in range(found.op_count) if found.op_kind(n) == OpKind.MEMORY), None)
-            if place is None or found.memory_segment in (Register.FS, Register.GS):
-                continue
+            if _traits(code, self.bitness)[0] is not Flow.NEXT and found.op0_kind != OpKind.MEMORY:
+                continue  # a branch's target
             from_got = self.bitness == 32 and abs(_signed(number, 32)) < _LOWEST_FIXED_I386
-            indexed = found.memory_index or (found.memory_base and not (found.is_ip_rel_memory_operand or from_got))
-            if indexed:
+            if found.memory_segment in _PER_THREAD:
+                continue
+            if not (base in _NAMES or from_got) or found.memory_index:
                 yield number, Use.TAKE if from_got else Use.OFFSET
-            else:
+                continue
+            for place in (n for n in range(found.op_count) if found.op_kind(n) == OpKind.MEMORY):
                 access = describe(found).op_access(place)
-                yield number, Use.WRITE if access in _WRITES else Use.READ if access != _NO_ACCESS else Use.TAKE
+                use = Use.WRITE if access in _WRITES else Use.READ if access != _NO_ACCESS else Use.TAKE
+                size = min(MemorySizeExt.size(found.memory_size), _WIDEST_VECTOR) or 1
+                yield from ((word, use) for word in range(number, number + size, 8))
 
     def steps(self, data: bytes, address: int) -> Iterator[Step]:
         bitness, at, new = self.bitness, 0, tuple.__new__
@@ -223,7 +228,7 @@ class IcedTracer(X86Tracer):
             return _name(found.op_register(number))
         if kind != OpKind.MEMORY:
             return _signed(found.immediate(number), 64) if kind in _IMMEDIATES else 0
-        per_thread = found.memory_segment in (Register.FS, Register.GS)
+        per_thread = found.memory_segment in _PER_THREAD
         base = "fs:" if per_thread else None if found.is_ip_rel_memory_operand else _register(found.memory_base)
         offset = _signed(found.memory_displacement, self.bitness) if base else found.memory_displacement
         size, shift = MemorySizeExt.size(found.memory_size), found.memory_index_scale.bit_length() - 1

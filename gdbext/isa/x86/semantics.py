@@ -101,6 +101,12 @@ class _X86Lifter:
         yield from self.write(self.first, lower)
         yield from self.write(self.first, _SPARE, upper=True)
 
+    def _further_words(self, operand: Operand) -> list[Load]:
+        """Of a vector in memory, those after its first two."""
+        if not isinstance(operand, Memory) or operand.size > 64:
+            return []
+        return [self._place(operand, skipped) for skipped in range(16, operand.size, 8)]
+
     def nothing(self) -> Iterable[Action]:
         return ()
 
@@ -109,13 +115,13 @@ class _X86Lifter:
         sources = self.operands[bool(_OVERWRITES.fullmatch(mnemonic)) :]
         reads = [self.read(operand) for operand in sources if not isinstance(operand, int)]
         reads += [self.read(operand, upper=True) for operand in sources if self._width(operand) > 64]
+        reads += [word for operand in sources for word in self._further_words(operand)]
         yield Set("spare", ir.opaque(*reads))
         one_operand = mnemonic == "imul" and len(self.operands) == 1
         if not (_ONLY_READS.fullmatch(mnemonic) or one_operand):
             yield from self.write(first, _SPARE)
             yield from self.write(first, _SPARE, upper=True) if self.width > 64 else ()
-            for skipped in range(16, self.width // 8, 8) if isinstance(first, Memory) and self.width <= 512 else ():
-                yield Store(self._place(first, skipped), _SPARE)  # type: ignore[arg-type]
+            yield from (Store(word, _SPARE) for word in self._further_words(first))
         if mnemonic in ("xadd", "mulx"):
             yield from self.write(self.operands[1], _SPARE)
         for pattern, names in _HIDDEN_RESULTS:

@@ -26,6 +26,8 @@ from gdbext.scan.analysis.summary import ANSWER, CHOSEN, CPU, FIELD, INITIAL, Co
 
 __all__ = ["Actuals", "Handback", "is_informative", "variables_of"]
 
+_BYTE = 0xFF
+
 
 def is_informative(value: Value) -> bool:
     """More is known of it than that it is narrow."""
@@ -110,9 +112,9 @@ class Actuals:
                 decides = source in decisive or value.marks & CPU or (value.marks & CHOSEN and source in summary.kept)
                 decides = decides and not (value.marks & INITIAL and value.unknown)
                 leads_on = value.marks & ADDRESS and (source in decisive or not knowledge.is_plain_data(value.ones))
-                if leads_on or (
-                    decides and (not value.unknown or (value.marks & (ANSWER | FIELD) and is_informative(value)))
-                ):
+                # Of a mask that an answer has limited, it may be just the upper bits that are known.
+                partly = value.marks & (ANSWER | FIELD) and (is_informative(value) or value.unknown < _BYTE)
+                if leads_on or (decides and (not value.unknown or partly)):
                     yield source, _portable(value)
                 source = source.parent  # type: ignore[assignment]
 

@@ -1,7 +1,6 @@
 """Abstract interpretation of one function in one context, along the edges that are feasible on the named CPU."""
 
 import heapq
-from collections import Counter
 from collections.abc import Generator, Iterator
 
 from gdbext.isa.instruction import Flow
@@ -22,7 +21,6 @@ __all__ = ["interpret"]
 
 _MOST_UNROLLED = 4000
 """Once so many instructions of one function have been interpreted, further iterations of its loops are joined."""
-_VISITS_BEFORE_WIDENING = 1
 _SHORT_RUN = 100
 _CELLS_PER_STEP = 8
 """To copy and join so many cells of memory costs as much as an instruction."""
@@ -41,7 +39,6 @@ class Interpreter(Caller):
         self._pending: dict[int, State] = {}
         self._queue: list[tuple[float, int, int]] = []
         self._seen: dict[tuple[int, int], State] = {}
-        self._visits: Counter[tuple[int, int]] = Counter()
         self._visited: set[int] = set()
         self._tail_calls: set[int] = set()
         self._switches: dict[int, tuple[FunctionCode, State]] = {}
@@ -134,8 +131,7 @@ class Interpreter(Caller):
             state = self._pending.pop(address)
             key = ~state.round if self._landing else state.round, address
             if (seen := self._seen.setdefault(key, state)) is not state:
-                self._visits[key] += 1
-                if not seen.merge(state, widen=self._visits[key] >= _VISITS_BEFORE_WIDENING):
+                if not seen.merge(state, widen=True):
                     continue
                 seen.sure = state.sure
             self._visited.add(address)

@@ -15,7 +15,7 @@ from gdbext.scan.program.layout import Layout, linked_by
 
 __all__ = ["Links"]
 
-_WIDEST_ACCESS = 16
+_WIDEST_ACCESS = 64
 _USERS_ASKED = 3
 """To miss that an address is taken only makes an object seem larger."""
 _FUNCTIONS_KEPT, _ADDRESSES_KEPT = 2048, 1 << 14
@@ -160,12 +160,18 @@ class Links:
 
     def _writers(self, address: int, size: int) -> set[int]:
         """The functions that store there by its name."""
-        near = self.census.mentions.of(address - _WIDEST_ACCESS + 1, address + size)
-        return {function for at, function in near if (at, Use.WRITE) in self.references(function)}
+        return self._accessing(address, size, Use.WRITE)
+
+    def _accessing(self, address: int, size: int, use: Use) -> set[int]:
+        """A wide access is mentioned only by its start."""
+        reach = 8 if self.layout.arch in ("x86_64", "i386") else 16  # as far as one reference stands for
+        touching = {(at, use) for at in range(address - reach + 1, address + size)}
+        near = self.mentioning(address - _WIDEST_ACCESS + 1, address + size)
+        return {function for function in near if not touching.isdisjoint(self.references(function))}
 
     def readers(self, slot: int) -> set[int]:
         """The functions that may load a pointer by its name, alone or with others."""
-        wide = self.mentioning(slot - _WIDEST_ACCESS + 1, slot) if not self.layout.is_fixed(slot) else set()
+        wide = set() if self.layout.is_fixed(slot) else self._accessing(slot, 1, Use.READ)
         return wide | {user for user in self.mentioning(slot, slot + 1) if not self.layout.is_stub(user)}
 
     def _takers(self, address: int) -> frozenset[int]:
@@ -226,12 +232,11 @@ class Links:
 
     def _entries(self, function: int) -> frozenset[int]:
         """Where its bounds are a guess, it may be several functions, as when one ends in a call that never returns."""
-        guessed = self.census.function_at(function) == function and not self.layout.is_bounded(function)
-        if not guessed or not (inner := self.inner_entries(function)):
+        if self.census.function_at(function) != function or self.layout.is_bounded(function):
             return frozenset([function])
         steps = (step for step in self.steps_of(function) if step.look is not Look.FILLER)
         apart = (step.address for last, step in pairwise(steps) if last.flow not in (Flow.NEXT, Flow.BRANCH))
-        return frozenset([function, *inner.intersection(apart)])
+        return frozenset([function, *(at for at in apart if self._named_in(at, at + 1))])
 
     def lead_ins(self, function: int) -> set[int]:
         """The addresses of nops before a function, by which code or data names it."""

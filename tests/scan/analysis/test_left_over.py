@@ -55,9 +55,9 @@ CASES = {
 }
 
 
-def verdict_and_truth(build, source, *flags):
+def verdict_and_truth(build, source, *flags, cpu="Nehalem"):
     built = build.library(build.source(PRELUDE + source), flags=["-O2", "-s", "-Wl,--no-relax", *flags])
-    return scanned(built)["verdict"], truth(build.program("calls_work.c", libraries=[built]))
+    return scanned(built, cpu)["verdict"], truth(build.program("calls_work.c", libraries=[built]), cpu)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -80,4 +80,27 @@ def test_a_setter_that_only_a_pointer_tells_from_the_function_before_it(build):
         void use(void) { if (on) fast(); }
         int work(void) { set(); use(); return 0; }"""
     verdict, real = verdict_and_truth(build, source, "-O1", "-fno-toplevel-reorder", "-fno-asynchronous-unwind-tables")
+    assert (real, verdict != "runs") == ("faults", True)
+
+
+WIDE = {
+    "over-an-answer": """static union { Vector all; struct { int sizes[6], on; }; } kept;
+        __attribute__((constructor)) static void start(void) { kept.on = newer(); }
+        void set(Vector *from) { kept.all = *from; }
+        void use(void) { if (kept.on) fastest(); }
+        int work(void) { set(&(Vector){1, 1, 1, 1}); use(); return 0; }""",
+    "of-a-table": """typedef union { Vector all; void (*go[4])(void); } Table;
+        static Table table = {.go = {plain, plain, plain, fastest}};
+        void set(Table *to) { sink = newer(); to->all = *(volatile Vector *)&table.all; }
+        void use(Table *copy) { copy->go[3](); }
+        int work(void) { Table copy; set(&copy); use(&copy); return 0; }""",
+}
+
+
+@pytest.mark.parametrize("case", WIDE)
+def test_a_copy_by_a_wide_vector_counts_to_its_end(build, case):
+    source = """typedef long Vector __attribute__((vector_size(32)));
+        APART void fastest(void) { __asm__("vpaddd %zmm0,%zmm0,%zmm0"); }
+        APART int newer(void) { __builtin_cpu_init(); return !!__builtin_cpu_supports("avx512f"); }"""
+    verdict, real = verdict_and_truth(build, source + WIDE[case], "-mavx2", cpu="Haswell")
     assert (real, verdict != "runs") == ("faults", True)

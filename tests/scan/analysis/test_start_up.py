@@ -53,6 +53,9 @@ ONLY_MAY = {
         static void (*const table[])(void) = {choose, fast, plain};
         APART void choose(void) { *target() = supported(); table[__builtin_ctzl(*target())](); }
         int use(void) { table[__builtin_ctzl(*target())](); return 0; }""",
+    "in-a-mask-that-limits-a-request": """APART void pick(int mask) { mask & 2 ? fast() : plain(); }
+        APART int usable(void) { return has() ? 3 : 1; }
+        int use(void) { pick((rand() | 2) & usable()); return sink = 0; }""",
     "beside-setenv-of-another-name": """int set(const char *value) { return setenv("OTHER", value, 1); }
         int use(void) { getenv("FAST") || has() ? fast() : plain(); return 0; }""",
     "beside-a-comparison-with-the-kernel": """__asm__(".globl is; is: .cfi_startproc; lea fast(%rip),%rdx;"
