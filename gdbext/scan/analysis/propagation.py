@@ -60,7 +60,7 @@ class Propagation:
     def run(self) -> None:
         program, layout = self.program, self.layout
         names = CPU_IMPORTS | self.knowledge.elsewhere.keys()
-        self._examine(program.census.askers)
+        self._examine(program.census.askers, optional=False)
         program.followed.update(program.census.askers)
         for slot in (slot for slot, name in layout.imports.items() if name in names):
             self._examine(self.links.users(slot, slot + layout.word_size))
