@@ -57,7 +57,7 @@ ONLY_MAY = {
         APART int usable(void) { return has() ? 3 : 1; }
         int use(void) { pick((rand() | 2) & usable()); return sink = 0; }""",
     "asked-within-a-large-function": """#include <cpuid.h>
-        static int kept; APART void go(void) { kept ? fast() : plain(); }
+        static int kept; __attribute__((noipa)) void go(void) { kept ? fast() : plain(); }
         int use(void) { unsigned a, b, c, d; __asm__(".fill 3000, 8, 0x841f0f"); __cpuid(1, a, b, c, d);
             kept = !!(c & (FEATURE[0] == 'a' ? bit_AVX : bit_SSE4_2)); go(); return 0; }""",
     "beside-setenv-of-another-name": """int set(const char *value) { return setenv("OTHER", value, 1); }
