@@ -36,6 +36,8 @@ def measure(row):
     if "==" in name:
         folder = fetched(name, row["also"])
         path, real = next(folder.glob("*.whl")), truth(workload, folder / "site")
+        if row["forced"] and truth(row["forced"], folder / "site") == "faults":
+            real = "faults if forced"
     else:
         path = Path(process.run("gcc", f"-print-file-name={name}").stdout.strip()).resolve()
         real = truth(f"import ctypes as c; l = c.CDLL({str(path)!r}); {workload}", None)

@@ -51,6 +51,10 @@ class _Noting(AbstractMachine):
         self.found += ((origin, Use.TAKE) for origin in pointer.origins if isinstance(origin, int))
         return at
 
+    def select(self, condition: Value, if_so: Value, if_not: Value) -> Value:
+        """32-bit Arm forms an address in several instructions that all have one condition."""
+        return super().select(condition, if_so, if_not) if if_so.unknown or self.word_size == 8 else if_so
+
     def load(self, pointer: Value, offset: int, size: int) -> Value:
         at = self._note(pointer, offset, Use.READ)
         if at is None or not 0 <= at - self._start < len(self._data):

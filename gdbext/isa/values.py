@@ -295,7 +295,7 @@ def compare(width: int) -> Operator:
         elif (
             (a.marks | b.marks) & UNSEEN
             and {a.unknown, b.unknown} == {0, mask}
-            and not (a.marks & UNSEEN if a.unknown else b.marks & UNSEEN)
+            and not ((other := a if a.unknown else b).marks & UNSEEN or any(other.pointees()))
         ):
             return Value(0, undecided.unknown & ~(1 << Flag.EQUAL))
         x, x_unknown, y, y_unknown = a.ones & mask, a.unknown & mask, b.ones & mask, b.unknown & mask

@@ -1,7 +1,9 @@
 """Calls: the context that a callee gets, and how its summary, or the lack of one, changes its caller's state."""
 
+import re
 from collections.abc import Generator
 
+from gdbext.isa.machine import part_of
 from gdbext.isa.values import ADDRESS, FRAME, MASK, UNKNOWN, Input, Returned, Value, add, choices, derived, symbol
 from gdbext.scan.analysis.bindings import Actuals, Handback, is_informative, variables_of
 from gdbext.scan.analysis.imports import call_import, sets_handler
@@ -18,7 +20,7 @@ __all__ = ["Caller"]
 
 _REFINEMENTS = 3
 """A callee that is given an address may turn out to need what is there, and so on."""
-_THUNK_BYTES = 4
+_THUNK = re.compile(rb"\x8b.\x24\xc3", re.DOTALL)  # mov (%esp),REGISTER; ret
 _PAGE = 4096
 
 
@@ -31,6 +33,8 @@ class Caller:
         self.forks: list[State] = []
         self.linked: int | None = None
         self.calls_made = 0
+        self.held: set[Value] = set()
+        """What it keeps across calls, and so still has where an exception lands."""
 
     def start(self) -> State:
         state = State(self, self.word_size, self.context.pristine)
@@ -100,6 +104,7 @@ class Caller:
             if self.word_size == 4 and self._gets_own_address(target, state, back or 0):
                 return True
         self.calls_made += 1
+        self.held.update(state.kept_across_call() if self.layout.catches and back else ())
         self._drop_dead_arguments(target, state, back)
         returns = yield from self.enter(target, state)
         state[stack], state.busy = before, True
@@ -110,12 +115,12 @@ class Caller:
         starts = [Point(self.program.links.destination(callee), self.entry, returns) for callee in choices(target)]
         for name in self.tracer.arguments if starts and not self.import_called(target) else ():
             if self.may_be_kernel(state[name]) and not self.program.is_live(name, starts):
-                state[name] = Value(0)
+                state[name] = part_of(UNKNOWN, 0, 4)  # unlike `UNKNOWN`, it shows that the register was set
 
     def may_be_kernel(self, value: Value) -> bool:
-        """Or a table of them. Only of such a value is it worth asking whether its register is live."""
+        """Whether it leads to code, in a function that chooses. Only then is it worth asking if a register is live."""
         links, addresses = self.program.links, [at for at in value.pointees() if isinstance(at, int)]
-        leads_to_code = any(links.census.function_at(at) == at or links.points_at_code(at) for at in addresses)
+        leads_to_code = any(map(links.leads_to_code, addresses))
         chooses = leads_to_code and (self.summary.consults or self.program.is_dispatcher(self.entry))
         return chooses and not self.layout.has_go
 
@@ -129,14 +134,10 @@ class Caller:
     def _gets_own_address(self, target: Value, state: State, back: int) -> bool:
         """i386 code calls the next instruction, or a function that only loads its return address."""
         state.store(state["sp"], 0, self.word_size, Value(back, 0, ADDRESS))
-        census, address = self.program.census, target.ones
-        if (
-            address != back
-            and census.function_at(address) == address
-            and census.end_of(address) - address <= _THUNK_BYTES
-        ):
-            code = self.program.code(address)
-            for statement in code.meaning(code.steps[address]).statements:
+        address = target.ones
+        if address != back and _THUNK.match(self.layout.read(address, 4)) and self.program.census.function_at(address):
+            code = self.program.code(self.program.census.function_at(address) or 0)
+            for statement in code.meaning(code.steps[address]).statements if address in code.steps else ():
                 statement.run(state)
             state["sp"] = add(state["sp"], Value(self.word_size))
             return True

@@ -12,6 +12,7 @@ from gdbext.usage.blocks import Blocks
 
 __all__ = ["Controlled", "FunctionCode"]
 
+_TRAP = bytes.fromhex("f390 0faee8")  # pause; lfence
 _LONG = 48
 """Instructions in one block."""
 
@@ -98,6 +99,10 @@ class FunctionCode:
                     if not statement.source.mask and any(register.name not in use.writes for use in uses):
                         found.add(statement.source.offset)
         return found
+
+    def is_retpoline(self, call: Step) -> bool:
+        """It calls code that replaces the return address. What follows the call is only a trap for speculation."""
+        return call.target in self.steps and self._links.layout.read(call.end, len(_TRAP)) == _TRAP
 
     def ends_in_indirect_jump(self, address: int) -> bool:
         """Of the block from `address` on."""

@@ -87,7 +87,7 @@ class Interpreter(Caller):
         if self.context.certain or not (self.calls_made and self.layout.catches):
             return
         if self.summary.cut or own.indirect_jumps - self._tail_calls:
-            return
+            return self._lose_held()
         self._landing, waiting = True, self._after_noreturn
         waiting += own.orphans
         while waiting:
@@ -95,12 +95,23 @@ class Interpreter(Caller):
             if pad and pad not in own.targets and not any(self.program.census.mentions.of(pad, pad + 1)):
                 state = State(self, self.word_size, pristine=False)
                 state.caught = not self.layout.imports  # a static program's `__cxa_begin_catch` has no name
+                self._lose_held()
                 self._go(pad, state)
                 yield from self._settle()
         if self.summary.overwrites and (end := self.summary.end):
             self.summary.leaks.update(Input(name) for name in self.tracer.arguments)
             for cells in (cells for base, cells in end.memory.items() if isinstance(base, Input) and base is not FRAME):
                 cells.update({at: (size, part_of(UNKNOWN, 0, size)) for at, (size, _) in cells.items()})
+
+    def _lose_held(self) -> None:
+        """A landing pad starts from an unknown state, so it may call whatever the function held."""
+        state, links = State(self, self.word_size, pristine=False), self.program.links
+        state.pc = self.entry
+        while self.held:
+            value = self.held.pop()
+            self.summary.decisive.update(inputs_of(value))  # so that a caller passes a function's address in
+            code = (at for at in value.pointees() if isinstance(at, int) and links.leads_to_code(at))
+            state.escape(Value(0, 1, 0, frozenset(code)))
 
     def is_at_switch(self, pc: int) -> bool:
         return self._code.ends_in_indirect_jump(pc)
@@ -209,6 +220,10 @@ class Interpreter(Caller):
                 return True
         computed = meaning.target.value(state) if meaning.target and step.target is None else None
         target = computed if step.target is None else Value(step.target, 0, ADDRESS)
+        if flow is Flow.CALL and code.is_retpoline(step):
+            self.skip_rest(state)
+            self.return_from(state)
+            return False
         if flow is Flow.CALL and target:
             other = None if taken else state.copy()
             returns = yield from self.call(target, state, step.end)

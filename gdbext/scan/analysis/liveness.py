@@ -1,12 +1,14 @@
 """Live registers, across calls and returns. An address that is in no live one is not passed on, but only left there."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import count
 from typing import NamedTuple
 
 from gdbext.isa import tracer
 from gdbext.isa.instruction import Flow
 from gdbext.isa.ir import Register
 from gdbext.scan.analysis.code import FunctionCode
+from gdbext.scan.program.layout import Root
 from gdbext.scan.program.links import Links
 
 __all__ = ["Liveness", "Point"]
@@ -34,7 +36,10 @@ class Liveness:
         """Whether a path from one of them reads it before writing it."""
         pending: list[Point | None] = [*starts]
         seen = set(pending)
-        while pending:
+        for visited in count():
+            if not pending:
+                break
+            self._spend(visited % _POINTS_PER_STEP == 0)
             if (point := pending.pop()) is None:
                 if unseen_code_reads:
                     return True
@@ -43,7 +48,6 @@ class Liveness:
                 return True
             pending += (new := [onward for onward in following if onward not in seen])
             seen.update(new)
-            self._spend(len(seen) % _POINTS_PER_STEP == 0)
         return False
 
     def _after(self, register: str, point: Point) -> list[Point | None] | None:
@@ -51,8 +55,8 @@ class Liveness:
         at, entry, returns = point
         if at is None:
             return [Point(returns[-1], entry, returns[:-1])] if returns else [*self._callers_of(register, entry)]
-        function = self._links.census.function_at(at)
-        if function is None or self._links.layout.is_stub(at):
+        layout, function = self._links.layout, self._links.census.function_at(at)
+        if function is None or layout.is_stub(at) or layout.roots.get(at) is Root.RESOLVER:
             return [None] * self._is_argument(register)
         code = self._code(function)
         if (step := code.steps.get(at)) is None:
@@ -66,6 +70,8 @@ class Liveness:
         found: list[Point | None] = [Point(step.end, entry, returns)] * goes_on
         if flow is Flow.RETURN:
             found.append(Point(None, entry, returns))
+        elif flow is Flow.CALL and code.is_retpoline(step):
+            found.append(None)
         elif step.target is not None:
             inner = (*returns, step.end) if flow is Flow.CALL else returns
             found.append(Point(self._links.destination(step.target), entry, inner))
@@ -84,6 +90,6 @@ class Liveness:
             yield None
         for code in map(self._code, sorted(filter(links.census.function_at, links.callers(entry)))):
             sites = [step for step in code.in_order if step.target and links.destination(step.target) == entry]
-            if not sites or links.takes_address(code.start, entry):
+            if not sites or links.takes_address(code.start, entry) or len(links.entries(code.start)) > 1:
                 yield None
             yield from (Point(site.end if site.flow is Flow.CALL else None, code.start) for site in sites)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import reduce
+from itertools import chain
 from typing import Protocol
 
 from gdbext.isa.ir import REJECTED
@@ -199,6 +200,13 @@ class PathState(AbstractMachine):
                 end = at + length
                 if (value.marks & ADDRESS or value.base) and not self._is_saved_register(value):
                     yield value
+
+    def kept_across_call(self) -> Iterator[Value]:
+        """The addresses and inputs in the frame and in the preserved registers, but for the caller's own registers."""
+        cells = (value for _, value in self.memory.get(FRAME, {}).values())
+        for value in chain(map(self.__getitem__, self.walk.tracer.preserved), cells):
+            if (value.origins or value.marks & ADDRESS) and not self._is_saved_register(value):
+                yield value
 
     def meant(self, register: str) -> Value:
         """Assumption: what a conditional move passed over is not an argument or a result, but merely left there."""

@@ -225,8 +225,10 @@ class Propagation:
                         stored.setdefault(word, {}).setdefault((at, size), set()).add(plain)
                 else:
                     overridden.update(range(at, at + size))
-        for word in (word for word, writers in self._writers.items() if not self._unread.isdisjoint(writers)):
-            overridden.update(range(word, word + 8))
+        for word, writers in self._writers.items():
+            if not self._unread.isdisjoint(writers):
+                overridden.update(range(word, word + 8))
+            overridden.update(byte for writer in writers for byte in self._predicated(writer, word))
         for word, places in stored.items():
             old = knowledge.stores.get(word, {})
             new = {at: self._joined(word, at[1], old.get(at, frozenset()) | values) for at, values in places.items()}
@@ -240,6 +242,12 @@ class Propagation:
             known |= found & knowledge.tracked
         if changed:
             knowledge.note_change(changed)
+
+    def _predicated(self, writer: int, word: int) -> Iterator[int]:
+        """The bytes that it stores to by name, where the interpreter lost the address to 32-bit Arm's conditions."""
+        if self.layout.arch == "arm" and (found := self.examined.get(writer)) and not found.decides:
+            missed = set(range(word, word + 8)).difference(at for at, _ in found.stores)
+            yield from (at for at in missed if (at, Use.WRITE) in self.links.references(writer))
 
     def _stores(self) -> Iterator[tuple[tuple[int, int], Iterable[Value], bool]]:
         """To the tracked variables, each with whether its function tests the CPU."""

@@ -116,7 +116,7 @@ class Slice:
         if not (users or slots or node in self.layout.exports or node in self.layout.roots):
             self._adopt(node)
         for slot in slots:
-            self.loose.update([node] * (slot in self.layout.thread_data))
+            self.loose.update([node] * (slot in self.layout.thread_data or links.is_used_unseen(slot)))
             starts = links.ways_into(slot)
             users |= links.readers(slot)
             if slot in self._refused:
@@ -197,7 +197,8 @@ class Slice:
         """The exposed functions and objects that whoever has the address can get to."""
         function = self.census.function_at(address := self.links.destination(address & ~(self.layout.arch == "arm")))
         if function is not None:
-            if address in self.exposed:
+            # No index has the calls that a function makes into itself, where it is really several.
+            if address in self.exposed or (address != function and function in self._examined):
                 yield address
             return
         # Assumption: a pointer reaches no further than to the next object, which starts where another pointer points.

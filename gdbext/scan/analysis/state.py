@@ -162,7 +162,7 @@ class State(PathState):
         return Value(0, (1 << 8 * size) - 1, CPU * answers, row.origins.union(inputs_of(pointer)))
 
     def _lists_functions(self, table: int) -> bool:
-        """And nothing else. What is loaded from it then stands for the table, which escapes only if that does."""
+        """Whether all its pointers are to code. A row then stands for the table, which escapes only if the row does."""
         links, layout = self.walk.knowledge.links, self.walk.knowledge.layout
         if not (layout.is_constant(table) and links.points_at_code(table)):
             return False

@@ -1,5 +1,6 @@
 """One pass over all of a file's code, on every core: what each function needs, and which addresses it mentions."""
 
+import re
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
@@ -25,6 +26,9 @@ BytesDone = Callable[[int], None]
 """A progress callback, given the number of bytes done since the last call."""
 
 _LARGE_CODE = 64 << 20
+_DISTANCE_TO_GOT = (rb"\x49\xbb(....)\0\0\0\0", rb"\xf9\xff\xff\xff.{0,32}?[\x48\x49][\xb8-\xbf](....)\0\0\0\0")
+"""The `movabs` of the large code model: gcc's is to r11, and clang's follows a `lea` of its own address."""
+_LONGEST_PROLOGUE = 64
 _MOST_TO_FOLLOW = 3000
 _CONFIRMED_BYTES = 1 << 15
 """The bytes of code that `_confirm` may recheck. It goes over only to confirm an extension for the first time."""
@@ -141,6 +145,8 @@ def _recover(layout: Layout, census: Census, wanted: Wanted, kinds: dict[frozens
 
 def worth_indexing(layout: Layout, is_blocked: Callable[[Demand], bool]) -> bool:
     """Whether to collect cross-references: not for a large file in which too many functions fault to trace them."""
+    if _has_large_model(layout):
+        return False
     if layout.code_bytes < _LARGE_CODE:
         return True
     table = list(layout.functions.items())
@@ -148,6 +154,17 @@ def worth_indexing(layout: Layout, is_blocked: Callable[[Demand], bool]) -> bool
     surveys = (layout.tracer_for(start, data).survey(data, start, Wanted.NONE) for start, data in sample)
     blocked = sum(any(map(is_blocked, survey.demands)) for survey in surveys)
     return blocked * len(table) <= _MOST_TO_FOLLOW * len(sample)
+
+
+def _has_large_model(layout: Layout) -> bool:
+    """Such code computes each address from that of the GOT, so that its references would be missed."""
+    return layout.arch == "x86_64" and any(
+        abs(address - offset + load.start() + int.from_bytes(load[1], "little") - table.start) < _LONGEST_PROLOGUE
+        for address, size, offset, _ in layout.pieces
+        for pattern in _DISTANCE_TO_GOT
+        for load in re.compile(pattern, re.DOTALL).finditer(layout.data, offset, offset + size)
+        for table in layout.offset_tables
+    )
 
 
 def _killed(chunk: list[range]) -> Census:

@@ -132,7 +132,7 @@ class Layout:
 
     @cached_property
     def is_module(self) -> bool:
-        """Of Python's."""
+        """Whether it is an extension module of Python's."""
         return Root.MODULE in self.roots.values()
 
     @property

@@ -218,6 +218,8 @@ class Links:
                 return False
             if not layout.is_bounded(at) or self.is_pointed_at(at) or self.inner_entries(at):
                 return False
+            if any(map(self.is_used_unseen, self.slots_holding(at, at + 1))):
+                return False
             pending += self.callers(at) - seen
             seen |= self.callers(at)
         return seen.isdisjoint(self.relative_pointers)
@@ -234,9 +236,10 @@ class Links:
         """Where its bounds are a guess, it may be several functions, as when one ends in a call that never returns."""
         if self.census.function_at(function) != function or self.layout.is_bounded(function):
             return frozenset([function])
-        steps = (step for step in self.steps_of(function) if step.look is not Look.FILLER)
+        steps = [step for step in self.steps_of(function) if step.look is not Look.FILLER]
+        called = {step.target for step in steps if step.flow is Flow.CALL}
         apart = (step.address for last, step in pairwise(steps) if last.flow not in (Flow.NEXT, Flow.BRANCH))
-        return frozenset([function, *(at for at in apart if self._named_in(at, at + 1))])
+        return frozenset([function, *(at for at in apart if at in called or self._named_in(at, at + 1))])
 
     def lead_ins(self, function: int) -> set[int]:
         """The addresses of nops before a function, by which code or data names it."""
@@ -256,6 +259,14 @@ class Links:
 
     def points_at_code(self, slot: int) -> bool:
         return slot in self.layout.pointers and self.census.function_at(self.layout.pointers[slot]) is not None
+
+    def leads_to_code(self, address: int) -> bool:
+        """It is that of a function, or of a table that starts with one."""
+        return self.census.function_at(address) == address or self.points_at_code(address)
+
+    def is_used_unseen(self, slot: int) -> bool:
+        """A slot of the GOT is there because code uses it. On x86-64 each use is seen, and the linker drops some."""
+        return self.layout.arch != "x86_64" and self.layout.is_fixed(slot) and not self.mentioning(slot, slot + 1)
 
     def _object_start(self, address: int, reach: int = 1 << 62) -> int | None:
         """Without symbols, an object starts at the nearest address before that anything takes or exports."""

@@ -1,5 +1,6 @@
 """What a symbol table says about a file's code."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from itertools import pairwise
 
@@ -31,10 +32,12 @@ def note_symbols(layout: Layout, elf: ElfFile, table: SymbolTable, base_of: Call
         elif kind == STT_NOTYPE and has_marks and (mark := elf.read_at(name, 2))[:1] == b"$":
             marks.append((base + value, section, mark))
     # Mapping symbols: $a starts Arm code, $t Thumb code, $d data. Only data that ends at a function's start is noted;
-    # a literal pool inside a function is found later, by following its control flow.
+    # a literal pool inside a function is found later. On 32-bit Arm its addresses must stay with the function.
     marks.sort()
+    ends = sorted(end for start, end in layout.functions.items() if end > start) if layout.arch == "arm" else []
     for (start, section, mark), (end, following, _) in pairwise(marks):
         if mark in (b"$a", b"$t"):
             layout.thumb[start] = mark == b"$t"
         elif mark == b"$d" and section == following and end in layout.functions:
-            layout.not_code.append((start, end))
+            is_pool = bisect_right(ends, start) < bisect_right(ends, end)
+            layout.not_code += [] if is_pool else [(start, end)]

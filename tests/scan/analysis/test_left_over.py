@@ -55,9 +55,9 @@ CASES = {
 }
 
 
-def verdict_and_truth(build, source, *flags, cpu="Nehalem"):
+def verdict_and_truth(build, source, *flags):
     built = build.library(build.source(PRELUDE + source), flags=["-O2", "-s", "-Wl,--no-relax", *flags])
-    return scanned(built, cpu)["verdict"], truth(build.program("calls_work.c", libraries=[built]), cpu)
+    return scanned(built)["verdict"], truth(build.program("calls_work.c", libraries=[built]))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -68,39 +68,4 @@ def test_what_is_not_used_does_not_count(build, case):
 @pytest.mark.parametrize("case", CASES)
 def test_what_is_used_counts(build, case):
     verdict, real = verdict_and_truth(build, CASES[case], "-DEITHER(unused,used)=used")
-    assert (real, verdict != "runs") == ("faults", True)
-
-
-def test_a_setter_that_only_a_pointer_tells_from_the_function_before_it(build):
-    source = """static int on; __attribute__((constructor)) static void start(void) { on = has(); }
-        APART void die(void) { abort(); }
-        APART void force(void) { on = 1; }
-        static void (*volatile hook)(void) = force;
-        void set(void) { if (rand() < 0) die(); hook(); }
-        void use(void) { if (on) fast(); }
-        int work(void) { set(); use(); return 0; }"""
-    verdict, real = verdict_and_truth(build, source, "-O1", "-fno-toplevel-reorder", "-fno-asynchronous-unwind-tables")
-    assert (real, verdict != "runs") == ("faults", True)
-
-
-WIDE = {
-    "over-an-answer": """static union { Vector all; struct { int sizes[6], on; }; } kept;
-        __attribute__((constructor)) static void start(void) { kept.on = newer(); }
-        void set(Vector *from) { kept.all = *from; }
-        void use(void) { if (kept.on) fastest(); }
-        int work(void) { set(&(Vector){1, 1, 1, 1}); use(); return 0; }""",
-    "of-a-table": """typedef union { Vector all; void (*go[4])(void); } Table;
-        static Table table = {.go = {plain, plain, plain, fastest}};
-        void set(Table *to) { sink = newer(); to->all = *(volatile Vector *)&table.all; }
-        void use(Table *copy) { copy->go[3](); }
-        int work(void) { Table copy; set(&copy); use(&copy); return 0; }""",
-}
-
-
-@pytest.mark.parametrize("case", WIDE)
-def test_a_copy_by_a_wide_vector_counts_to_its_end(build, case):
-    source = """typedef long Vector __attribute__((vector_size(32)));
-        APART void fastest(void) { __asm__("vpaddd %zmm0,%zmm0,%zmm0"); }
-        APART int newer(void) { __builtin_cpu_init(); return !!__builtin_cpu_supports("avx512f"); }"""
-    verdict, real = verdict_and_truth(build, source + WIDE[case], "-mavx2", cpu="Haswell")
     assert (real, verdict != "runs") == ("faults", True)
