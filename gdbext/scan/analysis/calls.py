@@ -112,7 +112,7 @@ class Caller:
 
     def _drop_dead_arguments(self, target: Value, state: State, back: int | None) -> None:
         returns = () if back is None else (back,)
-        starts = [Point(self.program.links.destination(callee), self.entry, returns) for callee in choices(target)]
+        starts = tuple(Point(self.program.links.destination(to), self.entry, returns) for to in choices(target))
         for name in self.tracer.arguments if starts and not self.import_called(target) else ():
             if self.may_be_kernel(state[name]) and not self.program.is_live(name, starts):
                 state[name] = part_of(UNKNOWN, 0, 4)  # unlike `UNKNOWN`, it shows that the register was set

@@ -306,7 +306,7 @@ class Interpreter(Caller):
         explained = bool(pointees) and (pointees <= answers or pointees <= self._code.left_over)
         if not explained and not self.may_be_kernel(value):
             return False
-        return not self.program.is_live(register, [Point(None, self.entry)], unseen_code_reads=not explained)
+        return not self.program.is_live(register, (Point(None, self.entry),), unseen_code_reads=not explained)
 
     def return_from(self, state: State) -> None:
         summary = self.summary

@@ -1,7 +1,8 @@
 """Live registers, across calls and returns. An address that is in no live one is not passed on, but only left there."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
+from enum import Enum
+from functools import cache
 from typing import NamedTuple
 
 from gdbext.isa import tracer
@@ -27,69 +28,71 @@ class Point(NamedTuple):
     """Where the calls since then return to."""
 
 
+class _End(Enum):
+    READ = "an instruction reads it"
+    UNSEEN = "it goes to code that is not known"
+
+
 class Liveness:
     def __init__(self, links: Links, code: Callable[[int], FunctionCode], spend: Callable[[int], None]) -> None:
         self._links, self._code, self._spend = links, code, spend
         self._tracer = tracer(links.layout.arch)
+        self.is_live = cache(self._is_live)
 
-    def is_live(self, register: str, starts: Iterable[Point], unseen_code_reads: bool = True) -> bool:
+    def _is_live(self, register: str, starts: tuple[Point, ...], unseen_code_reads: bool = True) -> bool:
         """Whether a path from one of them reads it before writing it."""
-        pending: list[Point | None] = [*starts]
-        seen = set(pending)
-        for visited in count():
-            if not pending:
-                break
-            self._spend(visited % _POINTS_PER_STEP == 0)
-            if (point := pending.pop()) is None:
-                if unseen_code_reads:
+        pending, seen = list(starts), set(starts)
+        while pending:
+            for onward in self._after(register, pending.pop()):
+                if onward is _End.READ or (onward is _End.UNSEEN and unseen_code_reads) or len(seen) > _MOST_POINTS:
                     return True
-                continue
-            if len(seen) > _MOST_POINTS or (following := self._after(register, point)) is None:
-                return True
-            pending += (new := [onward for onward in following if onward not in seen])
-            seen.update(new)
+                if isinstance(onward, Point) and onward not in seen:
+                    seen.add(onward)
+                    pending.append(onward)
+                    self._spend(len(seen) % _POINTS_PER_STEP == 0)
         return False
 
-    def _after(self, register: str, point: Point) -> list[Point | None] | None:
-        """Where its value gets to next, with None for code that is not seen. None if it is read here."""
-        at, entry, returns = point
+    def _after(self, register: str, point: Point) -> Iterator[Point | _End]:
+        """Where its value gets to next."""
+        (at, entry, returns), links = point, self._links
         if at is None:
-            return [Point(returns[-1], entry, returns[:-1])] if returns else [*self._callers_of(register, entry)]
-        layout, function = self._links.layout, self._links.census.function_at(at)
-        if function is None or layout.is_stub(at) or layout.roots.get(at) is Root.RESOLVER:
-            return [None] * self._is_argument(register)
+            yield from [Point(returns[-1], entry, returns[:-1])] if returns else self._callers_of(register, entry)
+            return
+        function = links.census.function_at(at)
+        if function is None or links.layout.is_stub(at) or links.layout.roots.get(at) is Root.RESOLVER:
+            yield from [_End.UNSEEN] * self._is_argument(register)
+            return
         code = self._code(function)
         if (step := code.steps.get(at)) is None:
-            return [None]
+            yield _End.UNSEEN
+            return
         meaning, flow = code.meaning(step), step.flow
         if Register(register) in meaning.parts():
-            return None
+            yield _End.READ
         if register in meaning.writes or flow is Flow.STOP:
-            return []
-        goes_on = flow in (Flow.NEXT, Flow.SYSCALL) or meaning.taken is not None
-        found: list[Point | None] = [Point(step.end, entry, returns)] * goes_on
+            return
+        if flow in (Flow.NEXT, Flow.SYSCALL) or meaning.taken is not None:
+            yield Point(step.end, entry, returns)
         if flow is Flow.RETURN:
-            found.append(Point(None, entry, returns))
+            yield Point(None, entry, returns)
         elif flow is Flow.CALL and code.is_retpoline(step):
-            found.append(None)
+            yield _End.UNSEEN
         elif step.target is not None:
-            inner = (*returns, step.end) if flow is Flow.CALL else returns
-            found.append(Point(self._links.destination(step.target), entry, inner))
+            yield Point(links.destination(step.target), entry, (*returns, step.end) if flow is Flow.CALL else returns)
         elif flow is not Flow.NEXT and (flow is not Flow.CALL or self._is_argument(register)):
-            found.append(None)
-        return found
+            yield _End.UNSEEN  # an indirect jump or call, or a system call
 
     def _is_argument(self, register: str) -> bool:
         return register in self._tracer.arguments or register in self._tracer.private_arguments
 
-    def _callers_of(self, register: str, entry: int) -> Iterator[Point | None]:
+    def _callers_of(self, register: str, entry: int) -> Iterator[Point | _End]:
         links = self._links
         if register not in self._tracer.results:
             return
         if not links.is_private(entry):
-            yield None
+            yield _End.UNSEEN
         for code in map(self._code, sorted(filter(links.census.function_at, links.callers(entry)))):
             sites = [step for step in code.in_order if step.target and links.destination(step.target) == entry]
             if not sites or links.takes_address(code.start, entry) or len(links.entries(code.start)) > 1:
-                yield None
+                yield _End.UNSEEN
             yield from (Point(site.end if site.flow is Flow.CALL else None, code.start) for site in sites)

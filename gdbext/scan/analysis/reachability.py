@@ -197,8 +197,8 @@ class Slice:
         """The exposed functions and objects that whoever has the address can get to."""
         function = self.census.function_at(address := self.links.destination(address & ~(self.layout.arch == "arm")))
         if function is not None:
-            # No index has the calls that a function makes into itself, where it is really several.
-            if address in self.exposed or (address != function and function in self._examined):
+            is_inner = address != function and function in self._examined
+            if address in self.exposed or (is_inner and address in self.links.called_by(function)):
                 yield address
             return
         # Assumption: a pointer reaches no further than to the next object, which starts where another pointer points.

@@ -33,6 +33,7 @@ class Links:
         self.writers = cache(self._writers)
         self.takers = lru_cache(_ADDRESSES_KEPT)(self._takers)
         self.callers = lru_cache(_ADDRESSES_KEPT)(self._callers)
+        self.called_by = lru_cache(_FUNCTIONS_KEPT)(self._called_by)
         self.is_dead, self.entries = cache(self._is_dead), cache(self._entries)
         self.object_start = lru_cache(_ADDRESSES_KEPT)(self._object_start)
 
@@ -236,10 +237,14 @@ class Links:
         """Where its bounds are a guess, it may be several functions, as when one ends in a call that never returns."""
         if self.census.function_at(function) != function or self.layout.is_bounded(function):
             return frozenset([function])
-        steps = [step for step in self.steps_of(function) if step.look is not Look.FILLER]
-        called = {step.target for step in steps if step.flow is Flow.CALL}
+        steps = (step for step in self.steps_of(function) if step.look is not Look.FILLER)
+        called = self.called_by(function)
         apart = (step.address for last, step in pairwise(steps) if last.flow not in (Flow.NEXT, Flow.BRANCH))
         return frozenset([function, *(at for at in apart if at in called or self._named_in(at, at + 1))])
+
+    def _called_by(self, function: int) -> frozenset[int | None]:
+        """With the calls that it makes into itself, which the census does not keep."""
+        return frozenset(step.target for step in self.steps_of(function) if step.flow is Flow.CALL)
 
     def lead_ins(self, function: int) -> set[int]:
         """The addresses of nops before a function, by which code or data names it."""
