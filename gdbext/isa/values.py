@@ -297,7 +297,7 @@ def compare(width: int) -> Operator:
             and {a.unknown, b.unknown} == {0, mask}
             and not ((other := a if a.unknown else b).marks & UNSEEN or any(other.pointees()))
         ):
-            return Value(0, undecided.unknown & ~(1 << Flag.EQUAL))
+            return _as_condition(Value(0, undecided.unknown & ~(1 << Flag.EQUAL)), a, b)
         x, x_unknown, y, y_unknown = a.ones & mask, a.unknown & mask, b.ones & mask, b.unknown & mask
         if mask in (x_unknown, y_unknown):
             return _as_condition(undecided, a, b)

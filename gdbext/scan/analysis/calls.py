@@ -10,7 +10,7 @@ from gdbext.scan.analysis.imports import call_import, sets_handler
 from gdbext.scan.analysis.knowledge import LARGEST_RECORD, word_of
 from gdbext.scan.analysis.library import LibraryCall
 from gdbext.scan.analysis.liveness import Point
-from gdbext.scan.analysis.path import STACK_ARGUMENTS, inputs_of
+from gdbext.scan.analysis.path import STACK_ARGUMENTS, inputs_of, may_point
 from gdbext.scan.analysis.program import Analysis
 from gdbext.scan.analysis.state import State
 from gdbext.scan.analysis.summary import ANSWER, ASSUMED, CPU, FIELD, Calling, Context, Edge, Request, Summary
@@ -155,11 +155,7 @@ class Caller:
         elif stack.base is FRAME and (by_value or overflows):
             saved = {self.program.on_entry.get(name) for name in tracer.preserved - {tracer.stack}}
             on_stack = (cells.get(first + size * n) for n in range(STACK_ARGUMENTS))
-            found += (
-                cell[1]
-                for cell in on_stack
-                if cell and (cell[1].marks & ADDRESS or cell[1].base) and cell[1] not in saved
-            )
+            found += (cell[1] for cell in on_stack if cell and may_point(cell[1]) and cell[1] not in saved)
         found += state.later_arguments() if overflows else ()
         if stack.base is FRAME and not stack.offset:  # a tail call passes on its caller's
             found += (state.read(FRAME, int(word.at), size) for word in state.stack_arguments())

@@ -91,7 +91,9 @@ class Liveness:
             return
         if not links.is_private(entry):
             yield _End.UNSEEN
-        for code in map(self._code, sorted(filter(links.census.function_at, links.callers(entry)))):
+        own = links.census.function_at(entry) or 0
+        callers = links.callers(entry).union([own] * (entry in links.called_by(own)))
+        for code in map(self._code, sorted(filter(links.census.function_at, callers))):
             sites = [step for step in code.in_order if step.target and links.destination(step.target) == entry]
             if not sites or links.takes_address(code.start, entry) or len(links.entries(code.start)) > 1:
                 yield _End.UNSEEN

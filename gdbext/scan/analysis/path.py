@@ -25,7 +25,7 @@ from gdbext.scan.analysis.code import Controlled
 from gdbext.scan.analysis.knowledge import Knowledge, word_of
 from gdbext.scan.analysis.summary import ANSWER, ASSUMED, CHOSEN, CPU, FIELD, INITIAL, OUTCOME, Edge, Summary
 
-__all__ = ["NOWHERE", "STACK_ARGUMENTS", "PathState", "Walk", "inputs_of"]
+__all__ = ["NOWHERE", "STACK_ARGUMENTS", "PathState", "Walk", "inputs_of", "may_point"]
 
 NOWHERE, _ANY_WORD = 1 << 62, (1 << 32) - 1
 STACK_ARGUMENTS = 8
@@ -52,6 +52,11 @@ class Walk(Protocol):
 
 def inputs_of(value: Value) -> list[Input]:
     return [origin for origin in value.origins if isinstance(origin, Input)]
+
+
+def may_point(value: Value) -> bool:
+    """Whether it is an address or a symbol, or comes from one."""
+    return bool(value.marks & ADDRESS or value.base or value.origins)
 
 
 class PathState(AbstractMachine):
@@ -132,9 +137,9 @@ class PathState(AbstractMachine):
             self.registers = {name: value for name, value in self.registers.items() if not value.marks & FIELD}
         if marks & ASSUMED and not marks & ANSWER:
             truth = None
-        if truth is None:
+        if truth is None or marks & UNSEEN:  # a caller may know that the input is that kernel
             summary.decisive.update(inputs_of(condition))
-        elif marks & ANSWER:
+        if truth is not None and marks & ANSWER:
             self.asked = summary.decides = True
         return truth
 
@@ -198,14 +203,14 @@ class PathState(AbstractMachine):
         for at, (length, value) in sorted(self.memory.get(FRAME, {}).items()) if stack.base is FRAME else ():
             if first <= at < end + _ARGUMENT_GAP:
                 end = at + length
-                if (value.marks & ADDRESS or value.base) and not self._is_saved_register(value):
+                if may_point(value) and not self._is_saved_register(value):
                     yield value
 
     def kept_across_call(self) -> Iterator[Value]:
         """The addresses and inputs in the frame and in the preserved registers, but for the caller's own registers."""
         cells = (value for _, value in self.memory.get(FRAME, {}).values())
         for value in chain(map(self.__getitem__, self.walk.tracer.preserved), cells):
-            if (value.origins or value.marks & ADDRESS) and not self._is_saved_register(value):
+            if may_point(value) and not self._is_saved_register(value):
                 yield value
 
     def meant(self, register: str) -> Value:

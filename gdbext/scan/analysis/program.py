@@ -103,6 +103,7 @@ class Analysis:
         self._running: dict[Request, None] = {}
         """In the order of their calls."""
         self._depth: Counter[int] = Counter()
+        self._recursive: set[int] = set()
         self._provisional: set[Request] = set()
         self._cut_short: set[Request] = set()
         """Those that met a recursion from within, and may do better when asked for on their own."""
@@ -211,7 +212,9 @@ class Analysis:
                     self._running[request] = None
                     self._depth[request.entry] += 1
                     stack.append((request, self._interpret(self, request)))
-                elif caller and len(stack) > 2:
+                    continue
+                self._recursive.add(request.entry)
+                if caller and len(stack) > 2:
                     self._cut_short.add(caller)
         finally:
             for unfinished in filter(None, (request for request, _ in stack)):
@@ -221,6 +224,8 @@ class Analysis:
     def _finish(self, request: Request, found: Summary | None) -> None:
         del self._running[request]
         self._depth[request.entry] -= 1
+        if found and request.entry in self._recursive:  # what was done with the inner call's result was not seen
+            found.uses |= found.returned
         if found and request not in self._provisional:
             self._summaries[request] = found
         self._provisional.discard(request)

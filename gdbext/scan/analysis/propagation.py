@@ -278,7 +278,8 @@ class Propagation:
         callers = [*map(self.program.known, filterfalse(self.links.is_dead, self.links.callers(function)))]
         if not callers or not self.links.is_private(function):
             return self.links.is_dead(function)
-        return all(c and not c.cut and function not in {*c.uses, *c.returned, *c.followed} for c in callers)
+        names = {function, *self.links.lead_ins(function)}
+        return all(c and not c.cut and names.isdisjoint([*c.uses, *c.returned, *c.followed]) for c in callers)
 
     def _is_left_to_callers(self, function: int, found: Summary, stores: Iterable[Iterable[Value]]) -> bool:
         """A plain setter stores only where it is called, and what it is given."""

@@ -70,10 +70,10 @@ class Links:
         return self._destinations[address]
 
     def _following(self, address: int) -> int | None:
-        """The function that nops lead into. Where no table gives its bounds, they were taken for padding."""
+        """The function that nops lead into. They were taken for padding, or its unwind table starts after them."""
         index = bisect_right(self.census.starts, address)
         for start in self.census.starts[index : index + 1]:
-            if start - address <= _LONGEST_LEAD_IN and start not in self.layout.functions:
+            if start - address <= _LONGEST_LEAD_IN:
                 data = self.layout.read(address, start - address)
                 steps = list(self.layout.tracer_for(start, data).steps(data, address))
                 return start if steps and all(step.look is Look.FILLER for step in steps) else None
@@ -180,7 +180,7 @@ class Links:
         return frozenset(self.mentioning(address, address + 1) | self._through_table(address))
 
     def _callers(self, entry: int) -> frozenset[int]:
-        """The functions that name another directly, through the GOT or the PLT, or that run on into it."""
+        """The other functions that name one directly, through the GOT or the PLT, or that run on into it."""
         found = self.takers(entry).union(*map(self.takers, self.lead_ins(entry)))
         stubs = set(filter(self.layout.is_stub, found))
         before = self.census.function_at(entry - 1)
@@ -202,8 +202,8 @@ class Links:
 
     def is_private(self, function: int) -> bool:
         """Only this file's code names it."""
-        layout = self.layout
-        return not (function in layout.exports or function in layout.roots or self.is_pointed_at(function))
+        layout, names = self.layout, [function, *self.lead_ins(function)]
+        return not any(at in layout.exports or at in layout.roots or self.is_pointed_at(at) for at in names)
 
     def takes_address(self, user: int, function: int) -> bool:
         """Whether it does more with the function than call it."""
@@ -217,10 +217,12 @@ class Links:
             at = pending.pop()
             if layout.has_go or at in layout.roots or (at in layout.exports and not layout.is_module):
                 return False
-            if not layout.is_bounded(at) or self.is_pointed_at(at) or self.inner_entries(at):
+            if not layout.is_bounded(at) or self.is_pointed_at(at) or self.inner_entries(at) or self.lead_ins(at):
                 return False
             if any(map(self.is_used_unseen, self.slots_holding(at, at + 1))):
                 return False
+            if layout.catches and not self.callers(at) and all(s.flow is not Flow.RETURN for s in self.steps_of(at)):
+                return False  # it may be landing pads, in a section of their own
             pending += self.callers(at) - seen
             seen |= self.callers(at)
         return seen.isdisjoint(self.relative_pointers)
@@ -248,7 +250,7 @@ class Links:
 
     def lead_ins(self, function: int) -> set[int]:
         """The addresses of nops before a function, by which code or data names it."""
-        before = set() if function in self.layout.functions else self._named_in(function - _LONGEST_LEAD_IN, function)
+        before = self._named_in(function - _LONGEST_LEAD_IN, function)
         return {at for at in before if self.census.function_at(at) is None and self.destination(at) == function}
 
     def _named_in(self, low: int, high: int) -> set[int]:

@@ -8,8 +8,11 @@ from tests.support.scanning import scanned, truth
 PRELUDE = r"""#include <stdio.h>
 #include <stdlib.h>
 #define APART static __attribute__((noinline))
-#ifdef __arm__
 #include <sys/auxv.h>
+#ifdef __aarch64__
+#define NEWER ".inst 0x4e829420" ::: "v0" /* sdot */
+#define RIGHT !!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+#elif defined __arm__
 #define NEWER ".inst 0xe71cfc1c" ::: "ip" /* sdiv */
 #define RIGHT (getauxval(AT_HWCAP) >> 17 & 1)
 #define WRONG (getauxval(AT_HWCAP) >> 6 & 1)
@@ -84,6 +87,42 @@ CASES = {
         __attribute__((destructor)) static void end(void) { copy.go[3](); }
         int main(void) { sink = RIGHT; copy.all = *(volatile Vector *)&table.all; return 0; }""",
     ),
+    "the-result-of-a-recursive-call": (
+        "gcc",
+        """APART Kernel *pick(int depth) { if (depth) return pick(depth - 1)(), plain; return WRONG ? fast : plain; }
+        int main(int count, char **words) { pick(count); return 0; }""",
+    ),
+    "the-result-of-a-mutual-recursion": (
+        "gcc",
+        """APART Kernel *again(int); APART Kernel *pick(int n) { if (n) again(n - 1)(); return WRONG ? fast : plain; }
+        APART Kernel *again(int n) { return pick(n); } int main(int count, char **words) { pick(count); return 0; }""",
+    ),
+    "a-row-as-an-argument-on-the-stack": (
+        "gcc",
+        TABLES
+        + """APART void call(int count, ...) { __builtin_va_list rest; __builtin_va_start(rest, count);
+            while (count--) __builtin_va_arg(rest, Kernel *)(); }
+        int main(void) { Kernel *p = plain; if (RIGHT) fast(); call(9, p, p, p, p, p, p, p, p, quick[sink]); }""",
+    ),
+    "an-argument-that-is-compared-with-a-kernel": (
+        "gcc",
+        """APART void other(void) { __asm__ volatile(NEWER "; nop"); }
+        __attribute__((noipa)) static void check(Kernel *given) { if (given == fast) other(); }
+        int main(void) { if (RIGHT) fast(); check(fast); return 0; }""",
+    ),
+    "a-setter-called-from-a-section-of-landing-pads": (
+        "clang++ -fbasic-block-sections=all",
+        KEPT
+        + """static void (*volatile attempt)(void) = [] { throw 1; }; APART void force(void) { on = 1; }
+        __attribute__((destructor)) static void end(void) { if (on) fast(); }
+        int main() { try { attempt(); } catch (...) { force(); } }""",
+    ),
+    "a-setter-that-starts-with-nops": (
+        "aarch64 -Os -s -fpatchable-function-entry=4,2",
+        KEPT
+        + """APART void force(void) { on = 1; } Kernel *volatile hook;
+        int main(void) { hook = force; hook(); on ? fast() : plain(); return 0; }""",
+    ),
     "main-on-i386": ("i386", UNGUARDED),
     "main-on-arm": ("arm", UNGUARDED),
     "in-a-literal-pool": (
@@ -102,6 +141,7 @@ CASES = {
 TARGETS = {
     "gcc": ("x86_64", "Haswell", []),
     "i386": ("i386", "Haswell", []),
+    "aarch64": ("aarch64", "cortex-a53", []),
     "arm": ("arm", "cortex-a9", ["-march=armv7-a", "-marm"]),
 }
 """Any other word that starts a case names a compiler of the host's."""

@@ -41,10 +41,10 @@ CASES = {
         static void (*const slow[])(void) = {plain, plain2};
         int work(void) { int row = sink; void (*a)(void) = quick[row], (*b)(void) = slow[row];
             __asm__("" : "+r"(a), "+r"(b)); (has() == EITHER(1, 0) ? a : b)(); return sink = 0; }""",
-    "compared-with-the-got": """void (*volatile hook)(void) = plain;
+    "compared-with-the-got": """
         ASM(is, "push %rbx; mov %rdi,%rbx; call has; cmp fast@GOTPCREL(%rip),%rbx; pop %rbx;"
             EITHER("je", "jne") " fast; ret")
-        int work(void) { if (has()) fast(); is(hook); return 0; }""",
+        int work(void) { if (has()) fast(); is(getenv); return 0; }""",
     "a-setter": """static int on; __attribute__((constructor)) static void start(void) { on = has(); }
         APART void force(void) { on = 1; } APART void configure(void) { force(); sink++; }
         APART void use(void) { if (on) fast(); }
