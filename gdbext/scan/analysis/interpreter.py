@@ -106,12 +106,11 @@ class Interpreter(Caller):
     def _lose_held(self) -> None:
         """A landing pad starts from an unknown state, so it may call whatever the function held."""
         state, links = State(self, self.word_size, pristine=False), self.program.links
-        state.pc = self.entry
-        while self.held:
-            value = self.held.pop()
-            self.summary.decisive.update(inputs_of(value))  # so that a caller passes a function's address in
-            code = (at for at in value.pointees() if isinstance(at, int) and links.leads_to_code(at))
-            state.escape(Value(0, 1, 0, frozenset(code)))
+        state.pc, held, self.held = self.entry, self.held, set()
+        self.summary.decisive.update(*map(inputs_of, held))  # so that a caller passes a function's address in
+        addresses = {at for value in held for at in value.pointees() if isinstance(at, int)}
+        for at in sorted(filter(links.leads_to_code, addresses)):
+            state.escape(Value(at, 0, ADDRESS))
 
     def is_at_switch(self, pc: int) -> bool:
         return self._code.ends_in_indirect_jump(pc)
