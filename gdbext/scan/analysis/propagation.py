@@ -60,7 +60,7 @@ class Propagation:
     def run(self) -> None:
         program, layout = self.program, self.layout
         names = CPU_IMPORTS | self.knowledge.elsewhere.keys()
-        self._examine(program.census.askers, optional=False)
+        self._examine(program.census.askers, optional=program.budget < program.most_for_one)  # or one may take all
         program.followed.update(program.census.askers)
         for slot in (slot for slot, name in layout.imports.items() if name in names):
             self._examine(self.links.users(slot, slot + layout.word_size))
@@ -77,6 +77,7 @@ class Propagation:
                 optional, size, function = heapq.heappop(self._pending)
                 if function in self._queued and (not optional or self._affords(size)):
                     self._learn(function)
+                    self._examine(self.links.entries(function) - {function}, optional)
             program.spend(4 * len(self.examined))
             self._update_variables()
             self._examine(set[int]().union(*self._writers.values()) & self.examined.keys(), optional=False)
@@ -102,7 +103,7 @@ class Propagation:
 
     def _examine(self, functions: Iterable[int], optional: bool = True) -> None:
         """To leave out a function only loses answers, unless it writes a tracked variable."""
-        for function in chain.from_iterable(map(self.links.entries, functions)):
+        for function in functions:
             if not (function in self.examined and self.program.known(function)) and not self.layout.is_stub(function):
                 self._queued.add(function)
                 self.program.consulting.add(function)
