@@ -23,7 +23,8 @@ _GRAPH_LAUNCHES = ("cuGraphLaunch", "cudaGraphLaunch")
 _HANDLE_FROM_NAME = {"cuModuleGetFunction": 2, "cuLibraryGetKernel": 2, "cudaLibraryGetKernel": 2}
 _HANDLE_FROM_HANDLE = {"cuKernelGetFunction": 1, "cudaGetKernel": 1, "cudaGetFuncBySymbol": 1, "__cudaGetKernel": 1}
 _REGISTER, _REGISTERED_HANDLE, _REGISTERED_NAME = "__cudaRegisterFunction", 1, 3
-_ALL = {*_KERNEL_OF_LAUNCH, *_GRAPH_LAUNCHES, *_HANDLE_FROM_NAME, *_HANDLE_FROM_HANDLE, _REGISTER}
+_LAUNCHES = {*_KERNEL_OF_LAUNCH, *_GRAPH_LAUNCHES}
+_ALL = {*_LAUNCHES, *_HANDLE_FROM_NAME, *_HANDLE_FROM_HANDLE, _REGISTER}
 
 
 def concerns_launches(function: str) -> bool:
@@ -31,7 +32,7 @@ def concerns_launches(function: str) -> bool:
 
 
 def is_launch(function: str) -> bool:
-    return _without_api_suffix(function) in {*_KERNEL_OF_LAUNCH, *_GRAPH_LAUNCHES}
+    return _without_api_suffix(function) in _LAUNCHES
 
 
 class Launches:

@@ -74,7 +74,7 @@ class WholeBuild:
         table = list(zip(census.starts[::step], census.ends[::step], strict=True))
         if step == 1:
             own = [(start, end) for start, end in table if not layout.is_stub(start) and start not in self._entry]
-            table = [(start, end) for start, end in own if layout.functions.get(start, 0) > start] or own
+            table = [(start, end) for start, end in own if layout.is_bounded(start)] or own
         found = []
         for start, demands in self._demands_in_sample(table):
             real = {demand.needs for demand in census.uses.get(start, ())}

@@ -184,7 +184,7 @@ class Links:
         found = self.takers(entry).union(*map(self.takers, self.lead_ins(entry)))
         stubs = set(filter(self.layout.is_stub, found))
         before = self.census.function_at(entry - 1)
-        if before is not None and self.layout.functions.get(before, 0) <= before != self.census.function_at(entry):
+        if before is not None and not self.layout.is_bounded(before) and before != self.census.function_at(entry):
             found |= {before} if self.steps_of(before)[-1].flow in (Flow.NEXT, Flow.BRANCH) else set()
         return found.difference(stubs).union(*map(self.takers, stubs))
 

@@ -19,7 +19,7 @@ _LONGEST_NAME = 60
 class Wording:
     def __init__(self, guards: Guards, finding: GuardResult, needs: Needs, places: Places) -> None:
         self._guards, self._finding, self._needs, self._places = guards, finding, needs, places
-        self._census, self._roots = guards.census, guards.layout.roots
+        self._census, self._layout = guards.census, guards.layout
 
     def summary(self) -> str:
         """A clause, of which the file is the subject."""
@@ -28,7 +28,7 @@ class Wording:
         if state is Safety.NOTHING_LACKS:
             return "uses nothing that the CPU lacks"
         if state is Safety.REACHED and way and way.step.demand:
-            start = self._roots.get(way.functions[0], Root.ENTRY).value
+            start = self._layout.roots.get(way.functions[0], Root.ENTRY).value
             test = "past a test of the CPU that lets this one through" if way.tested else "with no test of the CPU"
             return f"reaches {needs.titles([way.step.demand])} from {start}, {test}"
         if finding.refuses:
@@ -87,11 +87,7 @@ class Wording:
     def lone_exports(self) -> str | None:
         finding, needs = self._finding, self._needs
         faults = finding.state in (Safety.REACHED, Safety.WHOLE)
-        if (
-            not finding.exports
-            or faults
-            or (finding.state is Safety.DISPATCHED and Root.MODULE in self._roots.values())
-        ):
+        if not finding.exports or faults or (finding.state is Safety.DISPATCHED and self._layout.is_module):
             return None
         what, names = needs.titles(self._used_by(finding.untested)), self._names(finding.exports)
         subject, one = (
